@@ -1,0 +1,1 @@
+"""Turns the kernel's audit records into the evidence of one run. It knows no policy and judges nothing."""

@@ -1,0 +1,1 @@
+"""Sets the cage: the seccomp compiler, Landlock, the view and the launcher."""

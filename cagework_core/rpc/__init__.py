@@ -1,0 +1,1 @@
+"""gRPC plumbing: serving, calling, and translating values and errors."""

@@ -1,0 +1,1 @@
+"""Decides which cage: policy text, profiles, closures, and who owns a file."""
