@@ -1,0 +1,118 @@
+"""A disk cache that cannot go stale: an entry carries the stamps of all that it was derived from."""
+
+import marshal
+import os
+import time
+import zlib
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+from cagework_core import __version__
+
+MAX_BYTES = 256 << 20
+MAX_ENTRIES = 8192
+_SUFFIX = ".entry"
+_SECOND = 10**9
+
+T = TypeVar("T")
+Watch = Callable[[bytes], None]
+_Stamp = tuple[int, int, int, int, int] | None
+
+_until_trim = 0  # The bytes that this process may write before it looks at the cache's size again.
+
+
+def cached(key: tuple[object, ...], derive: Callable[[Watch], T]) -> T:
+    """What `derive(watch)` gives, from the cache if nothing that it watched has changed since.
+
+    `derive` calls `watch(host_path)` before it reads a file, lists a directory or relies on a path's absence. A
+    symlink is not followed, so watch `Resolved.host`. The key and the value are plain data, as `marshal` takes it.
+    """
+    label = repr((__version__, marshal.version, key)).encode()
+    path = os.path.join(directory(), f"{zlib.crc32(label):08x}{_SUFFIX}")
+    if entry := _load(path, label):
+        return cast(T, entry[0])
+
+    started = time.time_ns()
+    stamps: dict[bytes, _Stamp] = {}
+
+    def watch(host: bytes) -> None:
+        if host not in stamps:
+            stamps[host] = _stamp(host)
+
+    value = derive(watch)
+    if all(_settled(stamp, started) for stamp in stamps.values()):
+        _store(path, marshal.dumps(cast(Any, (label, stamps, value))))
+    return value
+
+
+def directory() -> str:
+    if chosen := os.environ.get("CAGEWORK_CACHE"):
+        return chosen
+    base = os.environ.get("XDG_CACHE_HOME", "")
+    return os.path.join(base if os.path.isabs(base) else os.path.expanduser("~/.cache"), "cagework")
+
+
+def _stamp(host: bytes) -> _Stamp:
+    try:
+        status = os.lstat(host)
+    except OSError:
+        return None
+    return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+
+def _settled(stamp: _Stamp, now: int) -> bool:
+    """A second change within one tick of the file system's clock would leave the stamp as it is."""
+    if stamp is None:
+        return True
+    changed = stamp[4]
+    tick = _SECOND // 20 if changed % _SECOND else 3 * _SECOND  # Some file systems count in seconds, FAT in twos.
+    return changed + tick < now
+
+
+def _load(path: str, label: bytes) -> tuple[object] | None:
+    try:
+        with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
+            status = os.fstat(file.fileno())
+            # Entries decide what a cage grants, so one that another account could have written is not believed.
+            if status.st_uid != os.geteuid() or status.st_mode & 0o022 or not 4 < status.st_size <= MAX_BYTES:
+                return None
+            data = memoryview(file.readall())
+        if data[:4] != _checksum(data[4:]):
+            return None
+        stored_label, stamps, value = marshal.loads(data[4:])
+    except (OSError, EOFError, ValueError, TypeError):
+        return None
+    fresh = stored_label == label and all(_stamp(host) == stamp for host, stamp in stamps.items())
+    return (value,) if fresh else None
+
+
+def _checksum(data: bytes | memoryview) -> bytes:
+    return zlib.crc32(data).to_bytes(4)
+
+
+def _store(path: str, data: bytes) -> None:
+    global _until_trim  # noqa: PLW0603
+    folder = os.path.dirname(path)
+    draft = os.path.join(folder, os.urandom(8).hex() + _SUFFIX)  # If a crash leaves it, it ages out like any entry.
+    try:
+        os.makedirs(folder, 0o700, exist_ok=True)
+        with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
+            file.writelines((_checksum(data), data))
+        os.replace(draft, path)
+        _until_trim -= max(len(data), MAX_BYTES // MAX_ENTRIES)
+        if _until_trim < 0:
+            _until_trim = MAX_BYTES // 8
+            _trim(folder)
+    except OSError:
+        return  # A cache that cannot be written only costs time.
+
+
+def _trim(folder: str) -> None:
+    """Drops the oldest entries beyond the limits."""
+    entries = [entry for entry in os.scandir(folder) if entry.name.endswith(_SUFFIX)]
+    entries.sort(key=lambda entry: entry.stat(follow_symlinks=False).st_mtime_ns, reverse=True)
+    total = 0
+    for count, entry in enumerate(entries, 1):
+        total += entry.stat(follow_symlinks=False).st_size
+        if count > MAX_ENTRIES or total > MAX_BYTES:
+            os.unlink(entry.path)
