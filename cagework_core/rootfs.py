@@ -44,7 +44,7 @@ class RootFS:
 
     They merge as in overlayfs, but for one thing: where a layer has a directory and the root a symlink (`/lib` on a
     merged-usr system), the symlink stays and the directory's contents land where it leads. `placements` lists every
-    (host directory, real directory in the view) that results. Lookups are remembered, so an instance serves one request.
+    (host directory, real directory in the view) that results. Lookups are remembered: use one for each request.
     """
 
     def __init__(self, root: bytes, layers: Sequence[tuple[bytes, bytes]] = ()) -> None:

@@ -1,0 +1,1 @@
+"""What a program loads when it starts, worked out by reading files and never by running them."""
