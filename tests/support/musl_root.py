@@ -21,7 +21,7 @@ BUSYBOX_OPTIONS = """
     HEAD FEATURE_FANCY_HEAD HOSTNAME ID INSTALL KILL LN LS FEATURE_LS_SORTFILES MKDIR MKFIFO MKTEMP MV OD PRINTF PWD
     READLINK REALPATH RM RMDIR SED SEQ SHA256SUM SLEEP SORT STAT FEATURE_STAT_FORMAT TAIL TAR FEATURE_TAR_CREATE
     FEATURE_TAR_GNU_EXTENSIONS FEATURE_TAR_AUTODETECT FEATURE_SEAMLESS_GZ TEE TEST TEST1 TOUCH TR TRUE UNAME UNIQ WC
-    WHICH XARGS
+    WHICH XARGS FEATURE_INSTALLER
 """
 BASE_LAYOUT = {
     "etc/passwd": "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/:/sbin/nologin\n",
@@ -57,8 +57,8 @@ def _assemble(root):
     _write(root / "lib/apk/db/installed", "".join("\n".join(lines) + "\n\n" for lines in records))
     _write(root / "etc/apk/world", "alpine-baselayout\nbusybox\nzlib-dev\n")
     # As on Alpine, a trigger makes the applets' links, so no package owns them.
-    for link in (_built_busybox() / "busybox.links").read_text().split():
-        if not os.path.lexists(path := root / link.lstrip("/")):
+    for link in run(_built_busybox(), "--list-full").split():
+        if not os.path.lexists(path := root / link):
             _link(path, "/bin/busybox")
 
 
@@ -68,7 +68,7 @@ def _musl(tree):
 
 
 def _busybox(tree):
-    _copy(_built_busybox() / "busybox", tree / "bin/busybox")
+    _copy(_built_busybox(), tree / "bin/busybox")
     _link(tree / "bin/sh", "/bin/busybox")
 
 
@@ -107,11 +107,10 @@ def _built_busybox():
             config.write_text(re.sub(f"# (CONFIG_(?:{wanted})) is not set", r"\1=y", config.read_text()))
             kernel_headers = f"EXTRA_CFLAGS=-idirafter /usr/include -idirafter /usr/include/{ARCH}-linux-gnu"
             make = ("make", f"-j{os.cpu_count()}", "CC=musl-gcc", "HOSTCFLAGS=-O0", kernel_headers)
-            run(*make, "busybox", "busybox.links", cwd=source, input="\n" * 1000)
-            for name in ("busybox", "busybox.links"):
-                shutil.copy(source / name, folder)
+            run(*make, "busybox", cwd=source, input="\n" * 1000)
+            shutil.copy(source / "busybox", folder)
 
-    return once(f"musl/busybox-{digest(BUSYBOX_OPTIONS)}", make)
+    return once(f"musl/busybox-{digest(BUSYBOX_OPTIONS)}", make) / "busybox"
 
 
 def _file_lines(tree):
