@@ -1,0 +1,3 @@
+from cagework.cli.main import main
+
+main()

@@ -1,0 +1,60 @@
+"""Capabilities of the calling thread."""
+
+import ctypes
+import errno
+import itertools
+import struct
+from collections.abc import Iterable
+
+from cagework_core.errors import CageworkError
+from cagework_core.linux.libc import checked, libc, prctl
+from cagework_core.linux.process import set_no_new_privs
+
+CAP_SETGID = 6
+CAP_SETUID = 7
+CAP_SETPCAP = 8
+CAP_NET_ADMIN = 12
+CAP_SYS_ADMIN = 21
+CAP_AUDIT_CONTROL = 30
+CAP_SETFCAP = 31
+CAP_AUDIT_READ = 37
+
+_VERSION_3 = struct.pack("Ii", 0x20080522, 0)
+_PR_CAPBSET_DROP = 24
+
+
+def permitted() -> int:
+    """The permitted set, as a mask."""
+    data = ctypes.create_string_buffer(24)
+    checked(libc.capget(ctypes.create_string_buffer(_VERSION_3), data), "capget")
+    _, low, _, _, high, _ = struct.unpack("6I", data.raw)
+    return int(high << 32 | low)
+
+
+def holds(*capabilities: int) -> bool:
+    mask = permitted()
+    return all(mask >> capability & 1 for capability in capabilities)
+
+
+def drop_capabilities(keep: Iterable[int] = ()) -> None:
+    """Gives up all the others for good, and reads the result back. Threads that exist already are not affected."""
+    kept = sum(1 << capability for capability in keep) & permitted()
+    if holds(CAP_SETPCAP):
+        _shrink_bounding_set(kept)
+    low, high = kept & 0xFFFFFFFF, kept >> 32
+    data = struct.pack("6I", low, low, 0, high, high, 0)  # An empty inheritable set empties the ambient one.
+    checked(libc.capset(ctypes.create_string_buffer(_VERSION_3), data), "capset")
+    set_no_new_privs()  # Else uid 0 would regain the bounding set at its next execve.
+    if permitted() != kept:
+        raise CageworkError(f"capabilities {permitted():#x} remain after dropping all but {kept:#x}")
+
+
+def _shrink_bounding_set(kept: int) -> None:
+    for capability in itertools.count():
+        try:
+            if not kept >> capability & 1:
+                prctl(_PR_CAPBSET_DROP, capability)
+        except OSError as error:
+            if error.errno == errno.EINVAL:  # Past the last one that this kernel knows.
+                return
+            raise

@@ -1,0 +1,41 @@
+"""The C library, and the numbers of the syscalls that it may not wrap."""
+
+import ctypes
+import os
+
+libc = ctypes.CDLL(None, use_errno=True)
+libc.syscall.restype = ctypes.c_long
+
+MACHINE = os.uname().machine
+_NUMBERS = {
+    "x86_64": {"clone": 56, "pivot_root": 155, "seccomp": 317},
+    "aarch64": {"clone": 220, "pivot_root": 41, "seccomp": 277},
+}
+NUMBERS = _NUMBERS.get(MACHINE, {}) | {
+    "open_tree": 428,
+    "move_mount": 429,
+    "mount_setattr": 442,
+    "landlock_create_ruleset": 444,
+    "landlock_add_rule": 445,
+    "landlock_restrict_self": 446,
+}
+
+
+def checked(result: int, name: str, path: bytes | None = None) -> int:
+    if result == -1:
+        number = ctypes.get_errno()
+        raise OSError(number, f"{name}: {os.strerror(number)}", path)
+    return result
+
+
+def words(*arguments: object) -> list[object]:
+    """Arguments for a variadic function, which would leave the high half of a plain int undefined."""
+    return [ctypes.c_long(argument) if isinstance(argument, int) else argument for argument in arguments]
+
+
+def syscall(name: str, *arguments: object, path: bytes | None = None) -> int:
+    return checked(libc.syscall(*words(NUMBERS[name], *arguments)), name, path)
+
+
+def prctl(option: int, *arguments: object) -> int:
+    return checked(libc.prctl(*words(option, *arguments, *[0] * (4 - len(arguments)))), "prctl")

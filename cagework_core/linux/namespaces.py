@@ -1,0 +1,60 @@
+"""Making namespaces."""
+
+import ctypes
+import fcntl
+import os
+import struct
+
+from cagework_core.linux.libc import NUMBERS, checked, libc, words
+
+CLONE_NEWNS = 0x00020000
+CLONE_NEWUTS = 0x04000000
+CLONE_NEWIPC = 0x08000000
+CLONE_NEWUSER = 0x10000000
+CLONE_NEWPID = 0x20000000
+CLONE_NEWNET = 0x40000000
+ALL = CLONE_NEWNS | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET
+
+_SIGCHLD = 17
+_AF_INET, _SOCK_DGRAM = 2, 2
+_SIOCSIFFLAGS = 0x8914
+_IFF_UP = 1
+
+_holding_gil = ctypes.PyDLL(None, use_errno=True)
+for _hook in ("PyOS_BeforeFork", "PyOS_AfterFork_Parent", "PyOS_AfterFork_Child"):
+    getattr(ctypes.pythonapi, _hook).restype = None
+
+
+def unshare(flags: int) -> None:
+    checked(libc.unshare(flags), "unshare")
+
+
+def clone(flags: int) -> int:
+    """`os.fork` into new namespaces, so that the child itself is pid 1. Only for a process with one thread."""
+    ctypes.pythonapi.PyOS_BeforeFork()
+    pid: int = _holding_gil.syscall(*words(NUMBERS["clone"], flags | _SIGCHLD, 0, 0, 0, 0))
+    if pid == 0:
+        ctypes.pythonapi.PyOS_AfterFork_Child()
+    else:
+        ctypes.pythonapi.PyOS_AfterFork_Parent()
+    return checked(pid, "clone")
+
+
+def write_id_maps(pid: int | str, uid_map: str, gid_map: str, *, deny_setgroups: bool) -> None:
+    """Without CAP_SETGID over the parent namespace, setgroups must be denied."""
+    files = ({"setgroups": "deny"} if deny_setgroups else {}) | {"uid_map": uid_map, "gid_map": gid_map}
+    for name, content in files.items():
+        with open(f"/proc/{pid}/{name}", "wb", buffering=0) as file:
+            file.write(content.encode())
+
+
+def set_hostname(name: str) -> None:
+    checked(libc.sethostname(name.encode(), len(name)), "sethostname")
+
+
+def bring_up_loopback() -> None:
+    control = checked(libc.socket(_AF_INET, _SOCK_DGRAM, 0), "socket")
+    try:
+        fcntl.ioctl(control, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
+    finally:
+        os.close(control)

@@ -1,0 +1,28 @@
+"""Normal, absolute paths as bytes. Nothing here touches a file system."""
+
+from collections.abc import Container, Iterator
+
+
+def parent(path: bytes) -> bytes:
+    return path.rpartition(b"/")[0] or b"/"
+
+
+def ancestors(path: bytes) -> Iterator[bytes]:
+    """The directories above a path, nearest first, ending with the root."""
+    while path != b"/":
+        path = parent(path)
+        yield path
+
+
+def is_within(path: bytes, directory: bytes) -> bool:
+    return path == directory or directory == b"/" or path.startswith(directory + b"/")
+
+
+def is_covered(path: bytes, trees: Container[bytes]) -> bool:
+    """Whether the path, or a directory above it, is one of the trees."""
+    return path in trees or any(ancestor in trees for ancestor in ancestors(path))
+
+
+def join(directory: bytes, name: bytes) -> bytes:
+    """The name below the directory, also when the name is absolute."""
+    return (directory.rstrip(b"/") + b"/" + name.lstrip(b"/")).rstrip(b"/") or b"/"

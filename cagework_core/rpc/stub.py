@@ -1,0 +1,64 @@
+"""Calling a service with plain values."""
+
+from collections.abc import Generator
+from typing import Any, TypeVar
+
+import grpc
+
+from cagework_core import sockets
+from cagework_core.rpc import status, wire
+
+Reply = TypeVar("Reply")
+
+DEADLINE = 600.0
+_OPTIONS = [
+    *status.MESSAGE_LIMITS,
+    ("grpc.default_authority", "localhost"),
+    ("grpc.enable_http_proxy", 0),
+    # A shared connection would keep its back-off, and fail calls to a service that has since come back.
+    ("grpc.use_local_subchannel_pool", 1),
+    ("grpc.initial_reconnect_backoff_ms", 100),
+    ("grpc.max_reconnect_backoff_ms", 1000),
+]
+
+
+class Stub:
+    """A connection to one service. Failures are raised as cagework's own errors."""
+
+    def __init__(self, name: str, path: str, descriptor: Any) -> None:
+        self.name = name
+        self.path = path
+        self.channel = grpc.insecure_channel(f"unix:{sockets.address(path)}", _OPTIONS)
+        self._descriptor = descriptor
+        self._methods: dict[str, Any] = {}
+
+    def call(self, method: str, request: object, reply: type[Reply], deadline: float | None = DEADLINE) -> Reply:
+        try:
+            answer: Reply = self._method(method, type(request), reply)(request, timeout=deadline)
+        except grpc.RpcError as error:
+            raise status.from_status(error, self.name) from None
+        return answer
+
+    def stream(self, method: str, request: object, reply: type[Reply]) -> Generator[Reply, None, None]:
+        """The replies as they come. Closing the generator cancels the call."""
+        call = self._method(method, type(request), reply)(request)
+        try:
+            yield from call
+        except grpc.RpcError as error:
+            raise status.from_status(error, self.name) from None
+        finally:
+            call.cancel()
+
+    def close(self) -> None:
+        self.channel.close()
+
+    def _method(self, name: str, request: type, reply: type) -> Any:
+        if name not in self._methods:
+            method = self._descriptor.methods_by_name[name]
+            make = self.channel.unary_stream if method.server_streaming else self.channel.unary_unary
+            self._methods[name] = make(
+                f"/{self._descriptor.full_name}/{name}",
+                request_serializer=wire.encoder(request, method.input_type),
+                response_deserializer=wire.decoder(reply, method.output_type),
+            )
+        return self._methods[name]
