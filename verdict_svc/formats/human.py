@@ -1,0 +1,163 @@
+"""The report for people: the verdict, the debt as a few actions, and then the small print."""
+
+import json
+import shlex
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+
+from cagework_core.policy_text import quote_pattern
+from cagework_core.text import show
+from cagework_core.values.report import Finding, Kind, Report, Verdict
+from verdict_svc.wording import action, count, line, some, subject
+
+_BOLD, _DIM, _CYAN = "1", "2", "36"
+_COLORS = {Verdict.HERMETIC: "1;32", Verdict.IMPURE: "1;31", Verdict.BUILD_FAILED: "1;33", Verdict.NO_EVIDENCE: "1;35"}
+# How much of each list is shown. The JSON report has all.
+_PROVIDERS, _FILES, _IRREDUCIBLE, _REASONS = 12, 3, 10, 3
+
+Paint = Callable[[str, str], str]
+
+
+def render(report: Report, color: bool = False) -> str:
+    def paint(style: str, text: str) -> str:
+        return f"\x1b[{style}m{text}\x1b[0m" if color else text
+
+    debt = debt_by_provider(report)
+    irreducible = debt.pop("", [])
+    name = f"{show(report.name)}: " if report.name else ""
+    paragraphs = (
+        [f"{paint(_COLORS[report.verdict], report.verdict.value)}  {name}{summary(report)}"],
+        _listed([b"/out/" + path for path in report.differing]),
+        [line(report.remedy)] if report.remedy else [],
+        _declarable(debt, paint),
+        _declaration(report, paint),
+        _irreducible(irreducible, paint),
+        _expectation(report, irreducible, paint),
+        [f"{paint(_DIM, label.ljust(9))} {text}" for label, text in _small_print(report)],
+    )
+    return "\n\n".join(filter(None, map("\n".join, paragraphs))) + "\n"
+
+
+def summary(report: Report) -> str:
+    parts = []
+    if report.declare:
+        parts.append(
+            f"{len(report.declare):,} undeclared {'dependency' if len(report.declare) == 1 else 'dependencies'}"
+        )
+    if irreducible := sum(finding.kind is Kind.IRREDUCIBLE for finding in report.denials):
+        parts.append(count(irreducible, "irreducible denial"))
+    if report.verdict is Verdict.HERMETIC:
+        parts.append("the build used only what it declares")
+    return "; ".join(filter(None, [" and ".join(parts), line(report.reason)]))
+
+
+def debt_by_provider(report: Report) -> dict[str, list[Finding]]:
+    """Likeliest first. Irreducible debt has the provider ""."""
+    groups: dict[str, list[Finding]] = {}
+    for finding in report.denials:
+        if finding.kind is not Kind.EXPECTED:
+            groups.setdefault(finding.provider, []).append(finding)
+    return groups
+
+
+def _listed(paths: Sequence[bytes]) -> Iterator[str]:
+    yield from (f"  differs: {show(path)}" for path in paths[:_IRREDUCIBLE])
+    if len(paths) > _IRREDUCIBLE:
+        yield f"  and {len(paths) - _IRREDUCIBLE:,} more"
+
+
+def _declarable(debt: dict[str, list[Finding]], paint: Paint) -> Iterator[str]:
+    providers = list(debt)
+    for provider in providers[:_PROVIDERS]:
+        yield f"  {paint(_BOLD, show(provider))}"
+        yield from _findings(debt[provider], _FILES, paint)
+    if rest := providers[_PROVIDERS:]:
+        yield paint(_DIM, f"  and {len(rest):,} more, less likely to matter")
+
+
+def _irreducible(findings: Sequence[Finding], paint: Paint) -> Iterator[str]:
+    if findings:
+        yield f"  {paint(_BOLD, 'Irreducible')}: nothing that can be declared grants this"
+        yield from _findings(findings, _IRREDUCIBLE, paint)
+
+
+def _findings(findings: Sequence[Finding], limit: int, paint: Paint) -> Iterator[str]:
+    # "and 1 more" would take the line that the finding needs.
+    shown = findings if len(findings) <= limit + 1 else findings[:limit]
+    for finding in shown:
+        asides = [f"{finding.count:,} times"] if finding.count > 1 else []
+        asides += [line(finding.why)] if finding.why else []
+        aside = paint(_DIM, f"  ({'; '.join(asides)})") if asides else ""
+        yield f"    {paint(_DIM, action(finding))} {subject(finding)}{aside}"
+    if rest := findings[len(shown) :]:
+        yield paint(_DIM, f"    and {len(rest):,} more{_place(rest)}")
+
+
+def _place(findings: Sequence[Finding]) -> str:
+    """The directory that holds them all, if one does."""
+    folders = {finding.path.rpartition(b"/")[0] + b"/" for finding in findings}
+    first, last = min(folders), max(folders)
+    while not last.startswith(first):
+        first = first[: first.rindex(b"/", 0, -1) + 1] if first.count(b"/") > 1 else b""
+    return f" in {show(first.rstrip(b'/'))}" if len(first) > 1 else ""
+
+
+def _in_recipe(report: Report) -> bool:
+    return report.declared_in.lower().endswith(b".toml")
+
+
+def _declaration(report: Report, paint: Paint) -> Iterator[str]:
+    if not report.declare:
+        return
+    names = [show(name) for name in report.declare]
+    if _in_recipe(report):
+        yield f"Add to `build` under [deps] in {show(report.declared_in)}:"
+        addition = ", ".join(map(_toml, report.declare))
+    elif report.declared_in:
+        yield f"Add to Build-Depends in {show(report.declared_in)}:"
+        addition = ", ".join(names)
+    else:
+        yield "Add to the command:"
+        addition = " ".join(f"--dep{'=' if name.startswith('-') else ' '}{shlex.quote(name)}" for name in names)
+    yield f"  {paint(_CYAN, addition)}"
+
+
+def _expectation(report: Report, findings: Sequence[Finding], paint: Paint) -> Iterator[str]:
+    shown = findings if len(findings) <= _IRREDUCIBLE + 1 else findings[:_IRREDUCIBLE]
+    subjects = dict.fromkeys(finding.path or finding.peer.encode() for finding in shown)
+    patterns = [quote_pattern(name) for name in subjects if name]
+    if not patterns:
+        return
+    lead = "If the build is right without it, keep it denied and expect it"
+    if _in_recipe(report) and not any(pattern.startswith('"') for pattern in patterns):
+        yield f"{lead}, under [cage] in {show(report.declared_in)}:"
+        lines = [f"expect = [{', '.join(map(_toml, patterns))}]"]
+    else:
+        yield f"{lead}, in a file for --policy:"
+        lines = [f"expect {pattern}" for pattern in patterns]
+    yield from (f"  {paint(_CYAN, text)}" for text in lines)
+
+
+def _toml(text: str) -> str:
+    """JSON's strings are TOML's too."""
+    return json.dumps(text, ensure_ascii=not text.isprintable())
+
+
+def _small_print(report: Report) -> Iterator[tuple[str, str]]:
+    if expected := [finding for finding in report.denials if finding.kind is Kind.EXPECTED]:
+        reasons = Counter(line(finding.why) or subject(finding) for finding in expected)
+        yield (
+            "expected",
+            f"{count(len(expected), 'denial')}: {some([why for why, _ in reasons.most_common()], _REASONS)}",
+        )
+    for expectation in report.unmatched:
+        origin = f" ({line(expectation.origin)})" if expectation.origin else ""
+        yield "unmatched", f"expect {show(expectation.pattern)}{origin} matched nothing"
+    for note in report.notes:
+        yield "note", line(note)
+    if report.confirmed:
+        yield "confirmed", "the clean room built the same output"
+    if report.verdict is not Verdict.NO_EVIDENCE:
+        yield "evidence", f"complete: {count(report.records, 'record')} with the canary, as the kernel counted"
+    if report.output_hash:
+        yield "output", show(report.output_hash)

@@ -1,0 +1,1 @@
+"""Runs that were saved, as `--evidence` files or hammerd lines, and judging them again."""

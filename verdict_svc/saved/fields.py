@@ -1,0 +1,64 @@
+"""Taking typed values out of parsed JSON. A field that is missing or of another type is an error, never a default."""
+
+from typing import Any, TypeVar
+
+from cagework_core.errors import BadInput
+from cagework_core.text import show
+
+Value = TypeVar("Value")
+_KINDS: dict[type, str] = {bool: "true or false", int: "a whole number", str: "text", list: "a list", dict: "an object"}
+_LARGEST = 2**63
+
+
+class Fields:
+    def __init__(self, content: object, where: str = "") -> None:
+        self._content: dict[str, Any] = _checked(content, dict, where or "the document")
+        self._where = where
+
+    def __contains__(self, key: str) -> bool:
+        return self._content.get(key) is not None
+
+    def get(self, key: str, kind: type[Value]) -> Value:
+        if key not in self._content:
+            raise self.wrong(key, "is missing")
+        return _checked(self._content[key], kind, self._name(key))
+
+    def optional(self, key: str, kind: type[Value]) -> Value | None:
+        return self.get(key, kind) if key in self else None
+
+    def choice(self, key: str, choices: dict[str, Value]) -> Value:
+        if (word := self.get(key, str)) not in choices:
+            raise self.wrong(key, f'is "{show(word[:40])}", which is none of {", ".join(choices)}')
+        return choices[word]
+
+    def texts(self, key: str) -> tuple[str, ...]:
+        where = f"each of {self._name(key)}"
+        return tuple(_checked(item, str, where) for item in self.get(key, list))
+
+    def hex(self, key: str) -> bytes:
+        text = self.get(key, str)
+        try:
+            return bytes.fromhex(text)
+        except ValueError:
+            raise self.wrong(key, "must be hexadecimal") from None
+
+    def object(self, key: str) -> "Fields":
+        return Fields(self.get(key, dict), self._name(key))
+
+    def objects(self, key: str) -> list["Fields"]:
+        return [Fields(item, f"{self._name(key)}[{index}]") for index, item in enumerate(self.get(key, list))]
+
+    def wrong(self, key: str, how: str) -> BadInput:
+        return BadInput(f"{self._name(key)} {how}")
+
+    def _name(self, key: str) -> str:
+        return f"{self._where}.{key}" if self._where else key
+
+
+def _checked(value: Any, kind: type[Value], where: str) -> Value:
+    if type(value) is not kind:  # Not isinstance: to Python, true is a number.
+        raise BadInput(f"{where} must be {_KINDS[kind]}")
+    if type(value) is int and not 0 <= value < _LARGEST:
+        raise BadInput(f"{where} is out of range")
+    checked: Value = value
+    return checked
