@@ -25,3 +25,8 @@ def suggest(word: str, known: Iterable[str]) -> str:
     transposed = [name for name in names if sorted(name) == sorted(word.lower())]
     close = transposed or difflib.get_close_matches(word, names, n=1)
     return f' Did you mean "{close[0]}"?' if close else ""
+
+
+def quote(word: str) -> str:
+    """A user's word inside a message, cut short if it is long."""
+    return f'"{show(word[:80])}{"..." * (len(word) > 80)}"'
