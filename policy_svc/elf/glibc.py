@@ -35,14 +35,16 @@ class GlibcSearch(Search):
                     yield subfolder + b"/" + name, condition or outer or inner
 
         lineage = list(asker.lineage())
-        self.step(asker, len(lineage))
+        self.step(asker, 8 * len(lineage))
         if asker.image.runpath is None:  # RPATH is inherited, but one's own RUNPATH switches all of it off.
             for member in lineage:
                 yield from within(self._folders(member.image.rpath, member))
         yield from within(self._folders(self.library_path.replace(b";", b":"), lineage[-1]))
         yield from within(self._folders(asker.image.runpath, asker))
         barred = tuple(folder + b"/" for folder in self._build.folders) if asker.image.no_default_paths else ()
-        yield from ((path, condition or inner) for path, inner in self._cached(name) if not path.startswith(barred))
+        for path, inner in self._cached(name, asker):
+            if not path.startswith(barred):
+                yield path, condition or inner
         if not barred:
             yield from within((folder, "") for folder in self._build.folders)
             # The loader never reads ld.so.conf. Coming last, it cannot displace what the loader would take today.
@@ -53,7 +55,10 @@ class GlibcSearch(Search):
             yield from self._expand(folder, owner)
 
     def _expand(self, text: bytes, owner: Loaded) -> Iterator[Candidate]:
-        self.step(owner, text.count(b"$"))
+        self.step(owner, len(text) + text.count(b"$") * max(len(owner.origin), 256))
+        if b"$" not in text:
+            yield text, ""
+            return
         values = {b"ORIGIN": owner.origin, b"LIB": self._build.lib}
         plain = _substitute(text, values)
         if _substitute(text, {**values, b"PLATFORM": b""}) == plain:
@@ -66,7 +71,7 @@ class GlibcSearch(Search):
         """The folder's subfolders for particular processors, and then itself."""
         if folder not in self._subfolders:
             below: list[bytes] = []
-            exists = folder.startswith(b"/") and self.images.is_directory(folder)
+            exists = self.is_usable(folder) and self.images.is_directory(folder)
             if exists and self._build.legacy_hwcaps:
                 below = [b""]
                 for level in self._machine.legacy_hwcaps:  # Each level may be left out, but their order is fixed.
@@ -79,7 +84,7 @@ class GlibcSearch(Search):
             self._subfolders[folder] = [*variants, (folder, "")] if exists else []
         return self._subfolders[folder]
 
-    def _cached(self, name: bytes) -> Iterator[Candidate]:
+    def _cached(self, name: bytes, asker: Loaded) -> Iterator[Candidate]:
         if not (found := self.consult(self._build.cache)):
             return
         little_endian = self.target[2]
@@ -91,6 +96,7 @@ class GlibcSearch(Search):
 
         index: _CacheIndex = self.images.derived(f"ld.so.cache {little_endian}", found, read)
         for flags, for_some_processors, path in index.get(name, ()):
+            self.step(asker)
             if flags in self._machine.cache_flags or not self._machine.cache_flags:
                 yield path, "if the processor suits this variant" if for_some_processors else ""
                 if not for_some_processors and self._machine.cache_flags:

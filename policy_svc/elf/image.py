@@ -1,5 +1,6 @@
 """What one file says about how it is loaded. The answers are cached, so a warm start needs no ELF parser."""
 
+import os
 import stat
 from collections.abc import Callable
 from io import BufferedReader
@@ -68,4 +69,5 @@ class Images:
 def _read_image(file: BufferedReader) -> tuple[object, ...]:
     from policy_svc.elf.reader import read_image
 
-    return tuple(read_image(file))
+    # Files of /proc claim to be empty, and reading some of them takes data from their rightful reader.
+    return tuple(read_image(file) if os.fstat(file.fileno()).st_size else Image())

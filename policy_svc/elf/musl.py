@@ -11,6 +11,8 @@ _MAX_PATH_FILE = 1 << 20
 
 
 class MuslSearch(Search):
+    path_limit = 512
+
     def __init__(self, images: Images, target: Target, library_path: bytes, loader: bytes, arch: bytes) -> None:
         super().__init__(images, target, library_path)
         # The file is beside the loader's directory: /opt/lib/ld-musl-x86_64.so.1 reads /opt/etc/ld-musl-x86_64.path.
@@ -25,18 +27,18 @@ class MuslSearch(Search):
             yield name, ""
             return
         for path in self._paths(asker):
-            self.step(asker, 1 + len(path) // 64)
             yield from ((folder + b"/" + name, "") for folder in path.replace(b"\n", b":").split(b":") if folder)
 
     def _paths(self, asker: Loaded) -> Iterator[bytes]:
         yield self.library_path
         for member in asker.lineage():  # Unlike in glibc, RUNPATH is inherited too.
             path = (member.image.runpath or member.image.rpath or b"").replace(b"${ORIGIN}", b"$ORIGIN")
-            self.step(asker, path.count(b"$"))
+            self.step(asker, len(path) + path.count(b"$") * len(member.origin))
             if path.count(b"$") == path.count(b"$ORIGIN"):  # Any other token voids the whole list.
                 yield path.replace(b"$ORIGIN", member.origin)
         if self._system_path is None:
             found = self.consult(self._path_file)
             text = self.images.fs.read(found.real, _MAX_PATH_FILE) if found else _DEFAULT_PATH
             self._system_path = text.partition(b"\0")[0]
+        self.step(asker, len(self._system_path))
         yield self._system_path

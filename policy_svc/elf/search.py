@@ -40,6 +40,7 @@ class Search:
     """One loader's rules, for one program."""
 
     is_glibc = False
+    path_limit = 4096
 
     def __init__(self, images: Images, target: Target, library_path: bytes) -> None:
         self.images, self.target, self.library_path = images, target, library_path
@@ -57,9 +58,8 @@ class Search:
         """Each file that some processor would get for the name, up to the first that all would."""
         hits = []
         for path, condition in self.candidates(name, asker):
-            self.step(asker)
-            # A relative path depends on the working directory of the run, which no closure can know.
-            if not path.startswith(b"/") or not (found := self.images.find(path)).mode:
+            self.step(asker, len(path))
+            if not self.is_usable(path) or not (found := self.images.find(path)).mode:
                 continue
             image = self.images.image(found)
             if self.is_glibc and image.target not in (None, self.target):
@@ -79,7 +79,12 @@ class Search:
         self.consulted[path] = found
         return found
 
-    def step(self, asker: Loaded, count: int = 1) -> None:
-        self._steps += count
+    def is_usable(self, path: bytes) -> bool:
+        """A relative path depends on the working directory of the run, which no closure can know."""
+        return path.startswith(b"/") and len(path) < self.path_limit
+
+    def step(self, asker: Loaded, size: int = 0) -> None:
+        """Counts work on `size` bytes, so that a hostile file cannot multiply its names by its paths without bound."""
+        self._steps += 1 + size // 64
         if self._steps > MAX_STEPS:
             raise BadInput(f"{show(asker.found.real)}: finding its libraries takes more than {MAX_STEPS} steps")
