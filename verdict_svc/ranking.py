@@ -29,8 +29,12 @@ _BY_NAME = (
 _READING = frozenset({"fs.execute", "fs.read_file", "fs.read_dir"})
 
 
+def is_read(finding: Finding) -> bool:
+    return bool(finding.path) and _READING.issuperset(finding.blockers)
+
+
 def weigh(finding: Finding) -> Weight:
-    if not finding.path or not _READING.issuperset(finding.blockers):
+    if not is_read(finding):
         return Weight.OUTSIDE
     if "fs.execute" in finding.blockers:
         return Weight.PROGRAM

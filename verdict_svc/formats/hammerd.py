@@ -6,7 +6,7 @@ from cagework_core.errors import BadInput
 from cagework_core.values.report import Finding, Report, Verdict
 from verdict_svc.formats.json import Object, subject
 
-HERMETIC, IMPURE, NO_EVIDENCE = "Hermetico", "Impuro", "SinEvidencia"
+STATES = {Verdict.HERMETIC: "Hermetico", Verdict.IMPURE: "Impuro", Verdict.NO_EVIDENCE: "SinEvidencia"}
 MAX_BYTES = 250_000_000  # The line repeats a denial for each record, and must fit one gRPC message.
 
 _compact = json.JSONEncoder(separators=(",", ":")).encode
@@ -14,7 +14,7 @@ _compact = json.JSONEncoder(separators=(",", ":")).encode
 
 def render(report: Report) -> str:
     head: Object = {
-        "estado": {Verdict.HERMETIC: HERMETIC, Verdict.IMPURE: IMPURE}.get(report.verdict, NO_EVIDENCE),
+        "estado": STATES.get(report.verdict, STATES[Verdict.NO_EVIDENCE]),
         "canario_visto": report.canary_seen,
         "contador_kernel": report.kernel_denials,
     }

@@ -100,9 +100,8 @@ def _dump_denial(denial: Denial) -> dict[str, Any]:
 
 def _load_denial(denial: Fields) -> Denial:
     programs = tuple(map(unquote_to_bytes, denial.texts("programs")))
-    return Denial(
-        _bytes(denial, "path"), denial.texts("blockers"), denial.get("count", int), programs, denial.get("peer", str)
-    )
+    path = denial.path("path", _bytes(denial, "path"))
+    return Denial(path, denial.texts("blockers"), denial.get("count", int), programs, denial.get("peer", str))
 
 
 def _dump_outcome(outcome: Outcome) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Taking typed values out of parsed JSON. A field that is missing or of another type is an error, never a default."""
 
+import re
 from typing import Any, TypeVar
 
 from cagework_core.errors import BadInput
@@ -8,6 +9,7 @@ from cagework_core.text import show
 Value = TypeVar("Value")
 _KINDS: dict[type, str] = {bool: "true or false", int: "a whole number", str: "text", list: "a list", dict: "an object"}
 _LARGEST = 2**63
+_SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 class Fields:
@@ -27,7 +29,7 @@ class Fields:
         return self.get(key, kind) if key in self else None
 
     def choice(self, key: str, choices: dict[str, Value]) -> Value:
-        if (word := self.get(key, str)) not in choices:
+        if (word := self.get(key, str).strip().lower()) not in choices:
             raise self.wrong(key, f'is "{show(word[:40])}", which is none of {", ".join(choices)}')
         return choices[word]
 
@@ -41,6 +43,13 @@ class Fields:
             return bytes.fromhex(text)
         except ValueError:
             raise self.wrong(key, "must be hexadecimal") from None
+
+    def path(self, key: str, raw: bytes) -> bytes:
+        """The kernel names a file by its normal path. `/usr/share/locale/../../../etc` must match no expectation."""
+        parts = raw.split(b"/")[1:]
+        if b"\0" in raw or (raw.startswith(b"/") and raw != b"/" and not {b"", b".", b".."}.isdisjoint(parts)):
+            raise self.wrong(key, f'is "{show(raw[:200])}", which is no path as the kernel writes one')
+        return raw
 
     def object(self, key: str) -> "Fields":
         return Fields(self.get(key, dict), self._name(key))
@@ -58,7 +67,8 @@ class Fields:
 def _checked(value: Any, kind: type[Value], where: str) -> Value:
     if type(value) is not kind:  # Not isinstance: to Python, true is a number.
         raise BadInput(f"{where} must be {_KINDS[kind]}")
-    if type(value) is int and not 0 <= value < _LARGEST:
+    if isinstance(value, int) and not 0 <= value < _LARGEST:
         raise BadInput(f"{where} is out of range")
-    checked: Value = value
-    return checked
+    if isinstance(value, str) and not value.isascii() and _SURROGATE.search(value):
+        raise BadInput(f"{where} holds half a surrogate pair")
+    return value
