@@ -9,7 +9,6 @@ KILL = 0x80000000
 KILL_THREAD = 0x00000000
 TRAP = 0x00030000
 ERRNO = 0x00050000
-NOTIFY = 0x7FC00000
 LOG = 0x7FFC0000
 ALLOW = 0x7FFF0000
 
@@ -18,7 +17,7 @@ BY_WORD = {"allow": ALLOW, "log": LOG, "trap": TRAP, "kill": KILL, "kill-thread"
 
 _ERRNOS: dict[str, int] = {name: number for name, number in vars(errno).items() if name.startswith("E")}
 _WORDS = {action: word for word, action in BY_WORD.items()}
-_ERRNO_NAMES = errno.errorcode | {errno.EOPNOTSUPP: "EOPNOTSUPP", errno.EDEADLK: "EDEADLK"}  # Not their aliases.
+_ERRNO_NAMES = {**errno.errorcode, errno.EOPNOTSUPP: "EOPNOTSUPP", errno.EDEADLK: "EDEADLK"}  # Not their aliases.
 _KIND = 0xFFFF0000
 
 

@@ -7,11 +7,13 @@ from cage_svc.seccomp.graph import Graph
 def assemble(graph: Graph, root: int) -> Program:
     layout = _Layout(graph)
     order = graph.reachable(root)
-    jumped_to = {root}.union(*(graph.nodes[index].next for index in order if len(graph.nodes[index].next) == 2))
+    leads_into = {graph.nodes[index].next[0]: index for index in order if len(graph.nodes[index].next) == 1}
     for index in order:
-        # A return is placed by the first jump that needs it, and what only follows a load is placed by that load.
-        if index in jumped_to and graph.nodes[index].code != RET:
-            layout.place(index)
+        # A return is placed by the first jump that needs it, and a load at once, while it can still fall through.
+        node = None if graph.nodes[index].code == RET or index in layout.own else index
+        while node is not None:
+            layout.place(node)
+            node = leads_into.get(node)
     return layout.backwards[::-1]
 
 
@@ -19,7 +21,7 @@ class _Layout:
     def __init__(self, graph: Graph) -> None:
         self.backwards: list[Instruction] = []
         self._nodes = graph.nodes
-        self._own: dict[int, int] = {}  # Where each node's instruction is, counted from the end.
+        self.own: dict[int, int] = {}  # Where each node's instruction is, counted from the end.
         self._nearest: dict[int, int] = {}  # The same, or a long jump to it.
 
     def place(self, index: int) -> None:
@@ -32,7 +34,7 @@ class _Layout:
             jt, jf = map(self._distance, successors)
         elif successors and self._distance(successors[0]):
             self.place(successors[0])  # A load cannot jump. A copy is as short as a jump would be, and faster.
-        self._own[index] = self._nearest[index] = len(self.backwards)
+        self.own[index] = self._nearest[index] = len(self.backwards)
         self.backwards.append(Instruction(code, jt, jf, k))
 
     def _distance(self, index: int) -> int:
@@ -43,4 +45,4 @@ class _Layout:
             self.place(index)
         else:
             self._nearest[index] = len(self.backwards)
-            self.backwards.append(Instruction(JA, 0, 0, len(self.backwards) - 1 - self._own[index]))
+            self.backwards.append(Instruction(JA, 0, 0, len(self.backwards) - 1 - self.own[index]))

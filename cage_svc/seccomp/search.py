@@ -139,7 +139,7 @@ def search_tree(graph: Graph, chains: Sequence[Chain]) -> int:
 def _chain(graph: Graph, chain: Chain) -> int:
     node = common = chain[0].target
     # Built from its end, so the value with the most still to test is picked out first.
-    for start, target, _ in sorted(reversed(chain), key=lambda each: graph.heights[each.target]):
+    for start, target, _ in sorted(chain[::-1], key=lambda each: graph.heights[each.target]):
         if target != common:
             node = graph.add(JEQ, start, target, node)
     return node

@@ -13,7 +13,7 @@ Step = tuple[int, int]
 
 
 def switch_on_number(graph: Graph, steps: Iterable[Step]) -> int:
-    ranges = merge_ranges(steps, WORD)
+    ranges = _merge_ranges(steps, WORD)
     if len(ranges) == 1:
         return ranges[0].target
     return graph.add(LOAD, NUMBER, search_tree(graph, shallow_chains(graph, ranges)))
@@ -32,16 +32,16 @@ def switch_on_argument(graph: Graph, arg: int, mask: int, steps: list[Step]) -> 
 
 
 def _switch_on_word(graph: Graph, offset: int, mask: int, steps: list[Step]) -> int:
-    ranges = merge_ranges(steps, mask)
+    ranges = _merge_ranges(steps, mask)
     if len(ranges) == 1:
         return ranges[0].target
     bit_test = mask != WORD and len(ranges) == 2 and ranges[1].start.bit_count() == 1
     if mask != WORD and not bit_test:
         return graph.add(LOAD, offset, graph.add(AND, mask, search_tree(graph, fewest_tests(ranges))))
 
-    ranges = merge_ranges([(start, _past_load(graph, target, offset)) for start, target, _ in ranges], mask)
+    ranges = [Range(start, _past_load(graph, target, offset), single) for start, target, single in ranges]
     if bit_test:
-        test = graph.add(JSET, mask & -ranges[-1].start, ranges[-1].target, ranges[0].target)
+        test = graph.add(JSET, mask & -ranges[1].start, ranges[1].target, ranges[0].target)
     else:
         test = search_tree(graph, fewest_tests(ranges))
     return graph.add(LOAD, offset, test)
@@ -53,7 +53,7 @@ def _past_load(graph: Graph, target: int, offset: int) -> int:
     return node.next[0] if (node.code, node.k) == (LOAD, offset) else target
 
 
-def merge_ranges(steps: Iterable[Step], mask: int) -> list[Range]:
+def _merge_ranges(steps: Iterable[Step], mask: int) -> list[Range]:
     """Drops the steps that no masked value can fall in, and joins neighbours with one target."""
     merged: list[Step] = []
     for start, target in {_round_up(start, mask): target for start, target in steps}.items():
