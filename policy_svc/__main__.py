@@ -1,0 +1,16 @@
+"""The policy service. It holds no privilege: it reads files, and writes nothing but its cache."""
+
+from cagework_core.service import parse_options, run_service
+
+
+def main() -> None:
+    options, _ = parse_options("policy")
+
+    from cagework_core.rpc.server import serve
+    from policy_svc.servicer import DESCRIPTOR, PolicyService
+
+    serve(options, DESCRIPTOR, PolicyService())
+
+
+if __name__ == "__main__":
+    run_service(main)

@@ -1,0 +1,81 @@
+"""For each denial: is it expected, and what could be declared to grant it?"""
+
+import os
+import stat
+
+from cagework_core.errors import BadInput
+from cagework_core.text import show
+from cagework_core.values.derivation import Attribution, Attributions
+from cagework_core.values.evidence import Denial
+from cagework_core.values.policy import Expectation
+from policy_svc.expectations import Matcher, own_matcher, shipped_expectations, shipped_matcher
+from policy_svc.lazy import lazy
+from policy_svc.places import is_covered_up
+from policy_svc.setting import Setting
+
+READING = ("fs.read_file",)
+_GRANTED_BY_DECLARING = frozenset(("fs.read_file", "fs.execute"))
+
+
+class Attributor:
+    def __init__(self, setting: Setting) -> None:
+        self._setting = setting
+        self._matched: set[Expectation] = set()
+
+    def attribute_all(self, denials: tuple[Denial, ...]) -> Attributions:
+        entries = tuple(map(self.attribute, denials))
+        # A printed policy has the shipped lines too, and reading it back must not make them the user's concern.
+        shipped = {entry.pattern for entry in shipped_expectations()}
+        own = self._setting.spec.own.expectations
+        return Attributions(entries, tuple(e for e in own if e not in self._matched and e.pattern not in shipped))
+
+    def attribute(self, denial: Denial) -> Attribution:
+        path = denial.path
+        reads = bool(denial.blockers) and _GRANTED_BY_DECLARING.issuperset(denial.blockers)
+        covering = self._own.covering(path, denial.peer)
+        self._matched.update(covering)
+        if reads and not covering:
+            covering = self._shipped.covering(path)
+        expectation = covering[0] if covering else None
+        if not path.startswith(b"/") or b"\0" in path or is_covered_up(path):
+            return Attribution(expectation=expectation)
+        if not reads:
+            return Attribution("", expectation, "" if expectation else "no dependency grants more than reading")
+        provider, hint = self._provider(path)
+        return Attribution(provider, expectation, hint)
+
+    @lazy
+    def _own(self) -> Matcher:
+        expectations = self._setting.spec.own.expectations
+        return own_matcher(expectations, self._setting.view if expectations else self._setting.root)
+
+    @lazy
+    def _shipped(self) -> Matcher:
+        return shipped_matcher(self._setting.root.root)
+
+    @lazy
+    def _declared_trees(self) -> set[str]:
+        return {dependency.name for dependency in self._setting.trees}
+
+    def _provider(self, path: bytes) -> tuple[str, str]:
+        store, packages = self._setting.store, self._setting.packages
+        for name in store.owners(path) if store else ():
+            if name not in self._declared_trees:
+                return _pastable(name), ""
+        owner = next(iter(packages.owners(path)), "") if packages and not self._is_other_than_file(path) else ""
+        if store:
+            whose = f"; the root has it from the package {show(owner)}" if owner else ""
+            return "", f"no entry of the store provides it{whose}"
+        return _pastable(owner), "" if owner or not packages else "no installed package owns it"
+
+    def _is_other_than_file(self, path: bytes) -> bool:
+        """Packages own directories too, and declaring grants none. What is gone since the run is taken for a file."""
+        try:
+            mode = self._setting.root.resolve(path, follow=False).mode
+        except BadInput:
+            return True
+        return bool(mode) and not stat.S_ISREG(mode)
+
+
+def _pastable(name: str) -> str:
+    return name if name.isprintable() else show(os.fsencode(name))

@@ -1,0 +1,52 @@
+"""The symlinks and directories that a fresh installation of the closure would have."""
+
+import os
+import stat
+
+from cagework_core.errors import BadInput
+from cagework_core.paths import is_covered, join, parent
+from cagework_core.rootfs import RootFS
+from cagework_core.values.policy import Access
+from policy_svc.derivation import Derivation
+from policy_svc.places import is_covered_up
+
+# Scripts make links here, also when no file of the closure is in the same directory.
+_LINK_FARMS = (b"/", b"/bin", b"/sbin", b"/usr/bin", b"/usr/sbin", b"/etc/alternatives")
+
+
+def present_in(derivation: Derivation) -> tuple[bytes, ...]:
+    """The closure's own, and the links that no package owns (alternatives, applets) if they lead to granted files."""
+    contents, fs, packages = derivation.contents, derivation.setting.view, derivation.setting.packages
+    granted = {path for grant in derivation.policy.grants if grant.access != Access.LIST for path in grant.paths}
+    present = {*contents.links, *contents.directories, *derivation.runtime.links, *derivation.own.links}
+    present.update(path for grant in derivation.own.grants if grant.access == Access.LIST for path in grant.paths)
+    folders = {*contents.directories, *map(parent, granted), *map(parent, present)}
+    folders.update(fs.resolve(folder).real for folder in _LINK_FARMS)
+
+    def is_strangers(link: bytes) -> bool:
+        return link not in present and not is_covered(link, granted) and bool(packages and packages.owners(link))
+
+    for folder in sorted(folder for folder in folders if not is_covered_up(folder)):
+        for link in _links_in(fs, folder):
+            try:
+                if is_strangers(link):
+                    continue
+                found = fs.resolve(link)
+            except BadInput:  # A loop leads to nothing.
+                continue
+            leads_inside = is_covered(found.real, granted) or (found.real in folders and link in present)
+            if found.mode and leads_inside and not any(map(is_strangers, found.links)):
+                present.update(found.links)
+    return tuple(sorted(path for path in present if path != b"/" and not is_covered_up(path)))
+
+
+def _links_in(fs: RootFS, folder: bytes) -> list[bytes]:
+    """The root's own. Those of the layers are in the closure already."""
+    if fs.resolve(folder, follow=False)[:2] != (folder, ()):
+        return []
+    try:
+        with os.scandir(join(fs.root, folder)) as entries:
+            links = [join(folder, entry.name) for entry in entries if entry.is_symlink()]
+    except OSError:
+        return []
+    return sorted(link for link in links if not fs.layers or stat.S_ISLNK(fs.resolve(link, follow=False).mode))

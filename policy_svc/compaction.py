@@ -1,0 +1,52 @@
+"""Fewer rules for the same files: one for a directory that holds nothing else."""
+
+import os
+from collections import Counter
+from collections.abc import Set
+
+from cagework_core.errors import BadInput
+from cagework_core.paths import ancestors, is_covered, parent
+from cagework_core.rootfs import RootFS
+
+
+def compact(
+    fs: RootFS, files: Set[bytes], links: Set[bytes], empty: Set[bytes]
+) -> tuple[tuple[bytes, ...], set[bytes]]:
+    """The topmost directories that can stand for their files, and the files that they stand for.
+
+    A directory qualifies if all below it is among `files`, `links` and `empty` (directories that may lack files). A
+    stranger's symlink would grant nothing, but it rules the directory out too, since a clean room would then keep it.
+    """
+    counts = Counter(map(parent, files))
+    folders = set(counts)
+    for folder in counts:
+        folders.update(ancestors(folder))
+    folders -= {b"/", b"/etc", b"/var"}  # The cage adds entries of its own to these.
+    whole: set[bytes] = set()
+
+    def holds_only_links(folder: bytes) -> bool:
+        return all(path in links for path in _entries(fs, folder))
+
+    for folder in sorted(folders, key=len, reverse=True):
+        counts[parent(folder)] += counts[folder]
+        try:
+            rest = [path for path in _entries(fs, folder) if path not in files and path not in links]
+            unproved = [path for path in rest if path not in whole]
+            if not all(path in empty and path not in folders for path in unproved):
+                continue
+            if all(map(holds_only_links, unproved)) and not any(_is_mount(fs, path) for path in rest):
+                whole.add(folder)
+        except BadInput:  # What cannot be listed may hold anything.
+            continue
+    whole = {folder for folder in whole if counts[folder] > 1}
+    tops = tuple(sorted(folder for folder in whole if parent(folder) not in whole))
+    covered = {folder for folder in folders if is_covered(folder, whole)}
+    return tops, {path for path in files if parent(path) in covered}
+
+
+def _entries(fs: RootFS, folder: bytes) -> list[bytes]:
+    return [folder + b"/" + name for name in fs.listdir(folder)]
+
+
+def _is_mount(fs: RootFS, folder: bytes) -> bool:
+    return os.path.ismount(fs.resolve(folder).host)

@@ -1,0 +1,101 @@
+"""The build dependencies of a debian/control file."""
+
+import re
+from collections.abc import Collection, Iterator
+from typing import NamedTuple
+
+from debian.deb822 import PkgRelation
+
+from cagework_core.errors import BadInput
+from cagework_core.text import quote
+from cagework_core.values.build import Document
+from policy_svc.documents import text_of
+from policy_svc.providers.dpkg_status import Relation, relation_of
+
+MAX_BYTES = 4 << 20
+FIELDS = ("build-depends", "build-depends-arch", "build-depends-indep")
+
+# python-debian logs what it cannot parse and carries on, so the form is checked first.
+_RELATION = re.compile(
+    r"[a-z0-9][a-z0-9.+-]*(:[a-z0-9-]+)? ?(\( ?(<<|<=|=|>=|>>|<|>) ?[0-9a-zA-Z:+~.-]+ ?\))? ?"
+    r"(\[( ?!?[a-z0-9-]++)++ ?\])?( ?<( ?!?[a-z0-9.+-]++)++ ?>)*+"
+)
+# The system and the processor of the architectures whose names do not spell them out as SYSTEM-PROCESSOR.
+_PROCESSORS = {"armel": "arm", "armhf": "arm", "x32": "amd64", "mipsn32": "mips64", "mipsn32el": "mips64el"}
+
+
+class Field(NamedTuple):
+    first: int  # Indexes of lines.
+    last: int
+    value: str
+
+
+class Requirement(NamedTuple):
+    alternatives: tuple[Relation, ...]
+    origin: str
+
+
+def source_fields(document: Document) -> dict[str, Field]:
+    """The first paragraph. python-debian would skip a broken line, and with it a dependency, and keeps no positions."""
+    fields: dict[str, Field] = {}
+    name = ""
+    for index, line in enumerate(re.split(r"\r\n|\r|\n", text_of(document))):
+        if line.startswith("#") or (not line.strip() and not fields):
+            continue
+        if not line.strip():
+            break
+        if line[0] in " \t" and name:
+            fields[name] = Field(fields[name].first, index, f"{fields[name].value}\n{line}")
+            continue
+        if not (match := re.fullmatch(r"([!-9;-~]+)[ \t]*:(.*)", line)):
+            raise BadInput(f'{document.name}:{index + 1}: neither "Field: value" nor an indented continuation')
+        if (name := match[1].lower()) in fields:
+            raise BadInput(f"{document.name}:{index + 1}: {match[1]} comes twice in one paragraph")
+        fields[name] = Field(index, index, match[2])
+    if "source" not in fields:
+        raise BadInput(f"{document.name}:1: not a debian/control: its first paragraph has no Source field")
+    _refuse_strays(document, max(field.last for field in fields.values()))
+    return fields
+
+
+def requirements(document: Document, arch: str, profiles: Collection[str]) -> Iterator[Requirement]:
+    """Those that apply to a full build on this architecture, with these build profiles."""
+    fields = source_fields(document)
+    for field in (fields[name] for name in FIELDS if name in fields):
+        origin = f"{document.name}:{field.first + 1}"
+        for group in filter(str.strip, field.value.split(",")):
+            parsed = [_parse(text, origin) for text in group.split("|")]
+            if applying := [one for one in parsed if _fits_arch(one, arch) and _fits_profiles(one, profiles)]:
+                yield Requirement(tuple(map(relation_of, applying)), origin)
+
+
+def _refuse_strays(document: Document, last: int) -> None:
+    """A blank line in the wrong place must not drop the dependencies that follow it."""
+    after_blank = False
+    for number, line in enumerate(document.content.splitlines()[last + 1 :], last + 2):
+        if line.lower().startswith(b"build-depends") or (after_blank and line[:1].isspace() and line.strip()):
+            raise BadInput(f"{document.name}:{number}: a blank line above cuts this line off from its paragraph")
+        after_blank = after_blank if line.startswith(b"#") else not line.strip()
+
+
+def _parse(text: str, origin: str) -> "PkgRelation.ParsedRelation":
+    text = " ".join(text.split())
+    name, rest = re.split(r"(?![^\s(\[<])", text, maxsplit=1)
+    if not _RELATION.fullmatch(text := name.lower() + rest):
+        raise BadInput(f'{origin}: {quote(text)} is not a dependency, such as "make (>= 4)". Is a comma missing?')
+    tidy = re.sub(r"(?<=[<\[]) | (?=[>\]](?![=>]))", "", text).replace("><", "> <")
+    return PkgRelation.parse_relations(tidy)[0][0]
+
+
+def _fits_arch(relation: "PkgRelation.ParsedRelation", arch: str) -> bool:
+    if not (restrictions := relation["arch"]):
+        return True
+    system, _, processor = arch.rpartition("-")
+    system, processor = system.rpartition("-")[2] or "linux", _PROCESSORS.get(processor, processor)
+    names = {arch, "any", "any-any", f"{system}-any", f"any-{processor}", f"{system}-{arch}"}
+    return next((entry.enabled for entry in restrictions if entry.arch in names), not restrictions[0].enabled)
+
+
+def _fits_profiles(relation: "PkgRelation.ParsedRelation", profiles: Collection[str]) -> bool:
+    formula = relation["restrictions"]
+    return not formula or any(all(term.enabled == (term.profile in profiles) for term in terms) for terms in formula)

@@ -1,0 +1,106 @@
+"""Which expectations cover a denial. The kernel names a file by its real path, so patterns are led through symlinks."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache as memoized
+
+from cagework_core.errors import BadInput
+from cagework_core.paths import ancestors, join
+from cagework_core.rootfs import RootFS
+from cagework_core.values.policy import Expectation
+from policy_svc import cache, globs
+from policy_svc.documents import read_document
+from policy_svc.language import parse
+from policy_svc.own_rules import locate
+from policy_svc.places import is_covered_up
+from policy_svc.watched import WatchedFS
+
+_FORMAT = 1
+
+# A real path, and the patterns for the names below it. Without patterns, the path itself is meant.
+Anchor = tuple[bytes, tuple[bytes, ...]]
+
+
+@memoized
+def shipped_expectations() -> tuple[Expectation, ...]:
+    document = read_document(b"ambient.policy", os.path.dirname(os.fsencode(__file__)))
+    return tuple(entry._replace(shipped=True) for entry in parse(document).expectations)
+
+
+class Matcher:
+    def __init__(self, expectations: Sequence[Expectation], anchors: Iterable[Iterable[Anchor]]) -> None:
+        self._expectations = expectations
+        self._peers = [(number, entry.pattern) for number, entry in enumerate(expectations) if _is_peer(entry)]
+        self._exact: dict[bytes, list[int]] = {}
+        self._below: dict[bytes, list[tuple[int, tuple[bytes, ...]]]] = {}
+        for number, places in enumerate(anchors):
+            for path, patterns in places:
+                if patterns:
+                    self._below.setdefault(path, []).append((number, patterns))
+                else:
+                    self._exact.setdefault(path, []).append(number)
+
+    def covering(self, path: bytes, peer: str = "") -> list[Expectation]:
+        """In the order in which they were written."""
+        numbers = set(self._exact.get(path, ()))
+        if peer:
+            subject = os.fsencode(peer)
+            numbers.update(number for number, pattern in self._peers if _matches_peer(pattern, subject))
+        for folder in ancestors(path) if self._below and path.startswith(b"/") else ():
+            if candidates := self._below.get(folder):
+                names = globs.names_of(path[len(folder) :])
+                numbers.update(number for number, patterns in candidates if globs.matches(patterns, names))
+        return [self._expectations[number] for number in sorted(numbers)]
+
+
+def own_matcher(expectations: Sequence[Expectation], fs: RootFS) -> Matcher:
+    return Matcher(expectations, (_anchors(entry, fs) for entry in expectations))
+
+
+def shipped_matcher(root: bytes) -> Matcher:
+    """Led through the root's symlinks alone, so that a dependency's symlink cannot make a file expected."""
+    expectations = shipped_expectations()
+
+    def derive(watch: cache.Watch) -> list[list[Anchor]]:
+        fs = WatchedFS(watch, root)
+        return [list(_anchors(entry, fs)) for entry in expectations]
+
+    key = ("ambient", _FORMAT, root, [entry.pattern for entry in expectations])
+    return Matcher(expectations, cache.cached(key, derive))
+
+
+def _is_peer(entry: Expectation) -> bool:
+    return not entry.pattern.startswith(b"/")
+
+
+def _matches_peer(pattern: bytes, peer: bytes) -> bool:
+    """The brackets of an IPv6 address stand for themselves."""
+    bracketed = pattern.startswith(b"[") and not pattern.startswith(b"[[]")
+    return globs.matches_name(b"[[]" + pattern[1:] if bracketed else pattern, peer)
+
+
+def _anchors(entry: Expectation, fs: RootFS) -> Iterator[Anchor]:
+    """The pattern from each place where it can go on after a symlink. Links below a `**` are not looked for."""
+    if _is_peer(entry):
+        return
+    seen: set[Anchor] = set()
+    todo = [(b"/", globs.names_of(entry.pattern))]
+    while todo:
+        start, patterns = todo.pop()
+        plain = next((at for at, name in enumerate(patterns) if globs.has_magic(name)), len(patterns))
+        written, patterns = join(start, b"/".join(patterns[:plain])), patterns[plain:]
+        try:
+            real = locate(written, fs)[0]
+            names = fs.listdir(real) if patterns and not is_covered_up(real) else []
+        except BadInput:  # A loop, or a directory that cannot be listed: the pattern holds as far as it got.
+            real, names = written, []
+        if start == b"/":
+            yield written, patterns
+        if (real, patterns) in seen:
+            continue
+        seen.add((real, patterns))
+        if real != written:
+            yield real, patterns
+        for name in names:
+            if patterns[0] != b"**" and globs.matches_name(patterns[0], name):
+                todo.append((join(real, name), patterns[1:]))

@@ -1,0 +1,142 @@
+"""From the files that a build used to the declarations that it lacks, and those that it can do without."""
+
+import contextlib
+import os
+from collections import Counter
+from collections.abc import Iterable, Set
+
+from cagework_core.errors import BadInput
+from cagework_core.paths import is_covered, join, parent
+from cagework_core.rootfs import RootFS
+from cagework_core.text import show
+from cagework_core.values.derivation import Suggestion
+from cagework_core.values.evidence import Denial
+from cagework_core.values.policy import Access
+from policy_svc.attribution import READING, Attributor
+from policy_svc.derivation import Derivation
+from policy_svc.elf.closure import closure
+from policy_svc.places import CONTRACT_GRANTS
+from policy_svc.providers.provider import Dependency
+from policy_svc.spec import Declaration
+
+_Key = tuple[str, bytes]
+
+
+class Suggester:
+    def __init__(self, derivation: Derivation) -> None:
+        self._derivation, self._setting = derivation, derivation.setting
+        self._reaches: dict[Declaration, set[_Key]] = {}
+
+    def suggest(self, used: Iterable[bytes]) -> Suggestion:
+        derivation = self._derivation
+        given = (*CONTRACT_GRANTS, *derivation.base_grants, *derivation.own.grants)
+        free = {path for grant in given if grant.access != Access.LIST for path in grant.paths}
+        files = zip(derivation.dependencies, derivation.contents.files, strict=True)
+        bringers = {path: _key(dependency) for dependency, paths in files for path in paths}
+        paths = [path for path in dict.fromkeys(map(_checked, used)) if not is_covered(path, free)]
+
+        attributor = Attributor(self._setting)
+        beyond = {path: attributor.attribute(Denial(path, READING)) for path in paths if path not in bringers}
+        expected = {path for path, attribution in beyond.items() if attribution.expectation}
+        spared = expected | _loaded_only_by(expected, paths, self._setting.view)
+        lacking = {path: attribution.provider for path, attribution in beyond.items() if path not in spared}
+        needed = {self._front(path, provider) for path, provider in lacking.items() if provider}
+        return Suggestion(
+            declare=self._fewest(needed),
+            unused=self._unused({bringers[path] for path in paths if path in bringers}, set(paths)),
+            irreducible=tuple(sorted(path for path, provider in lacking.items() if not provider)),
+        )
+
+    def _front(self, path: bytes, owner: str) -> str:
+        """The package by whose link a program is usually run: gcc, for x86_64-linux-gnu-gcc-12 of gcc-12.
+
+        Only real paths are recorded, and without the link a fresh installation could not run the same command.
+        """
+        packages, fs = self._setting.packages, self._setting.root
+        if self._setting.store or not packages or parent(path) != fs.resolve(b"/usr/bin").real:
+            return owner
+        name = os.path.basename(path)
+        fronts: set[str] = set()
+        for link in (join(parent(path), short) for short in fs.listdir(parent(path)) if short in name):
+            with contextlib.suppress(BadInput):
+                if link != path and fs.resolve(link).real == path:
+                    fronts.update(packages.owners(link))
+        reaches = {front: self._reach(_named(front)) for front in sorted(fronts - {owner})}
+        pulling = [front for front, reach in reaches.items() if (owner, b"") in reach]
+        return min(pulling, key=lambda front: len(reaches[front]), default=owner)
+
+    def _fewest(self, needed: Set[str]) -> tuple[str, ...]:
+        reaches = {name: self._reach(_named(name)) for name in sorted(needed)}
+        keys = {name: _key(self._setting.closure_of([_named(name)])[0]) for name, reach in reaches.items() if reach}
+        chosen: list[str] = []
+        covered: set[_Key] = set()
+        for name in sorted(keys, key=lambda name: -len(reaches[name])):
+            if keys[name] not in covered:
+                chosen.append(name)
+                covered |= reaches[name]
+        # Together, they may settle a choice between packages in another way than each does alone.
+        together = set(map(_key, self._setting.closure_of([*self._setting.declarations, *map(_named, chosen)])))
+        return tuple(sorted({*chosen, *(name for name, key in keys.items() if key not in together)}))
+
+    def _unused(self, useful: Set[_Key], paths: Set[bytes]) -> tuple[str, ...]:
+        """All of these can go at once: of two that stand in for each other, one is kept."""
+        declared = {declaration.name: declaration for declaration in self._setting.declarations}.values()
+        brings = {declaration: self._reach(declaration) & useful for declaration in declared}
+        bringers = Counter(key for keys in brings.values() for key in keys)
+        unused = set()
+        for declaration in sorted(declared, key=lambda one: bool(brings[one]) and self._serves(one, useful, paths)):
+            if all(bringers[key] > 1 for key in brings[declaration]):
+                bringers.subtract(brings[declaration])
+                unused.add(declaration)
+        return tuple(show(declaration.name) for declaration in declared if declaration in unused)
+
+    def _serves(self, declaration: Declaration, useful: Set[_Key], paths: Set[bytes]) -> bool:
+        """Whether it has a used file itself, or a link to one, and does not merely depend on one that has."""
+        itself, packages = self._setting.closure_of([declaration])[0], self._setting.packages
+        if _key(itself) in useful or itself.tree or not packages:
+            return _key(itself) in useful
+        for _, listed in packages.listings([itself.name], lambda _: None):
+            for path in listed:
+                with contextlib.suppress(BadInput):
+                    if self._setting.root.resolve(path).real in paths:
+                        return True
+        return False
+
+    def _reach(self, declaration: Declaration) -> set[_Key]:
+        if declaration not in self._reaches:
+            self._reaches[declaration] = set(map(_key, self._setting.closure_of([declaration])))
+        return self._reaches[declaration]
+
+
+def _key(dependency: Dependency) -> _Key:
+    return ("", dependency.tree) if dependency.tree else (dependency.name, b"")
+
+
+def _named(name: str) -> Declaration:
+    return Declaration(os.fsencode(name), b"", "")
+
+
+def _checked(path: bytes) -> bytes:
+    if not path.startswith(b"/") or b"\0" in path:
+        raise BadInput(f'"{show(path)}" is not an absolute path')
+    return path
+
+
+def _loaded_only_by(expected: Set[bytes], used: Iterable[bytes], fs: RootFS) -> set[bytes]:
+    """A survey lets an expected plugin load, and its libraries with it. Under enforcement none of them is reached."""
+    collateral = _loaded(fs, (path for path in expected if _may_load(path, fs)))
+    if not collateral - expected:
+        return set()
+    return collateral - _loaded(fs, (path for path in used if path not in collateral and _may_load(path, fs)))
+
+
+def _may_load(path: bytes, fs: RootFS) -> bool:
+    return b".so" in os.path.basename(path) or bool(fs.resolve(path).mode & 0o111)
+
+
+def _loaded(fs: RootFS, programs: Iterable[bytes]) -> set[bytes]:
+    files: set[bytes] = set()
+    for program in programs:
+        with contextlib.suppress(BadInput):
+            files.update(file.path for file in closure(fs, [program]).files)
+    return files
