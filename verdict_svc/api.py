@@ -1,26 +1,66 @@
 """What the front may use without the service. It imports no gRPC, and each format only when it is asked for."""
 
 import importlib
+from collections.abc import Sequence
+from typing import Any
 
 from cagework_core.errors import BadInput
 from cagework_core.text import show, suggest
 from cagework_core.values.build import Job
 from cagework_core.values.derivation import Attributions
 from cagework_core.values.report import FORMATS, Case, Rendering, RenderRequest, Report
+from verdict_svc import wording
 from verdict_svc.clean_room import same_result
 from verdict_svc.judge import judge
 from verdict_svc.saved.run import SavedRun
 
-__all__ = ["SavedRun", "dump_evidence", "judge", "judge_saved", "load_evidence", "render", "same_result"]
+__all__ = [
+    "SavedRun",
+    "dump_evidence",
+    "json_document",
+    "json_name",
+    "json_names",
+    "judge",
+    "judge_saved",
+    "load_evidence",
+    "render",
+    "render_all",
+    "same_result",
+    "wording",
+]
 
 
 def render(request: RenderRequest) -> Rendering:
     """The text ends with a newline, and holds no control character of the user's."""
     name = request.format or "human"
-    if name not in FORMATS:
-        raise BadInput(f'unknown format "{show(name)}".{suggest(name, FORMATS)}')
-    module = importlib.import_module(f"verdict_svc.formats.{name.replace('-', '_')}")
-    return Rendering(module.render(request.report, request.color) if name == "human" else module.render(request.report))
+    if name == "human":
+        return Rendering(_format(name).render(request.report, request.color))
+    return Rendering(_format(name).render(request.report))
+
+
+def render_all(reports: Sequence[Report], name: str) -> str:
+    """One document in the formats that can hold several reports, and else one report after another."""
+    module = _format(name)
+    return str(module.render_all(reports)) if hasattr(module, "render_all") else "".join(map(module.render, reports))
+
+
+def json_document(report: Report) -> dict[str, Any]:
+    from verdict_svc.formats.json import document
+
+    return document(report)
+
+
+def json_name(key: str, raw: bytes) -> dict[str, Any]:
+    """The fields that carry a name in JSON: `key`, and `key_hex` too if it is not UTF-8."""
+    from verdict_svc.formats.json import name
+
+    return name(key, raw)
+
+
+def json_names(key: str, raws: Sequence[bytes]) -> dict[str, Any]:
+    from verdict_svc.formats.json import names
+
+    return names(key, raws)
 
 
 def dump_evidence(job: Job, case: Case) -> bytes:
@@ -42,3 +82,9 @@ def judge_saved(saved: SavedRun, job: Job, attributions: Attributions) -> Report
     from verdict_svc.saved import rejudge
 
     return rejudge.judge_again(saved, job, attributions)
+
+
+def _format(name: str) -> Any:
+    if name not in FORMATS:
+        raise BadInput(f'unknown format "{show(name)}".{suggest(name, FORMATS)}')
+    return importlib.import_module(f"verdict_svc.formats.{name.replace('-', '_')}")

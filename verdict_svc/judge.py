@@ -24,7 +24,7 @@ def judge(case: Case) -> Report:
         unmatched=case.attributions.unmatched,
     )
     if any(finding.kind is not Kind.EXPECTED for finding in findings):
-        report = report._replace(verdict=Verdict.IMPURE, reason=failure.reason if failure else "")
+        report = report._replace(verdict=Verdict.IMPURE, reason=failure.reason if failure and outcome.timed_out else "")
     elif failure:
         report = report._replace(verdict=Verdict.BUILD_FAILED, reason=failure.reason, remedy=failure.remedy)
     else:

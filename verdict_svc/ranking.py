@@ -21,6 +21,8 @@ _SCANNED = re.compile(
     rb"/(?:bfd-plugins|gconv|locale|zoneinfo|aclocal|gettext[^/]*/its|man|doc|__pycache__)/"
     rb"|/libnss_[^/]*\Z|\.(?:pth|egg-info|dist-info)(?:/|\Z)"
 )
+# They load all of bfd-plugins, whose links lead anywhere.
+_PLUGIN_HOSTS = re.compile(rb"[/-](?:ar|nm|ranlib)\Z")
 _BY_NAME = (
     (Weight.HEADER, re.compile(rb"/include/|\.(?:h|hh|hpp|hxx)\Z")),
     (Weight.LINKED, re.compile(rb"\.(?:so|a|o|la|pc|rlib)\Z|(?:Config|-config)\.cmake\Z")),
@@ -38,6 +40,8 @@ def weigh(finding: Finding) -> Weight:
         return Weight.OUTSIDE
     if "fs.execute" in finding.blockers:
         return Weight.PROGRAM
+    if finding.programs and all(map(_PLUGIN_HOSTS.search, finding.programs)):
+        return Weight.SCAN
     weight = next((weight for weight, name in _BY_NAME if name.search(finding.path)), Weight.DATA)
     return Weight.SCAN if weight is not Weight.HEADER and _SCANNED.search(finding.path) else weight
 

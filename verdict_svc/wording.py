@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from cagework_core.text import show
 from cagework_core.values.evidence import Denial
-from cagework_core.values.report import Finding
+from cagework_core.values.report import Finding, Kind, Report, Verdict
 
 # The first blocker that a denial has says what was tried: running a file also reads it.
 _VERBS = {
@@ -56,3 +56,17 @@ def action(finding: Finding) -> str:
 
 def sentence(finding: Finding) -> str:
     return f"{action(finding)} {subject(finding)}"
+
+
+def summary(report: Report) -> str:
+    parts = []
+    if report.declare:
+        parts.append(
+            f"{len(report.declare):,} undeclared {'dependency' if len(report.declare) == 1 else 'dependencies'}"
+        )
+    if irreducible := sum(finding.kind is Kind.IRREDUCIBLE for finding in report.denials):
+        parts.append(count(irreducible, "irreducible denial"))
+    if report.verdict is Verdict.HERMETIC:
+        parts.append("the build used only what it declares")
+    failure = f"the build exited with {report.exit_status}" if report.exit_status else ""
+    return "; ".join(filter(None, [" and ".join(parts), line(report.reason) or failure]))

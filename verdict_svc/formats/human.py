@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator, Sequence
 from cagework_core.policy_text import quote_pattern
 from cagework_core.text import show
 from cagework_core.values.report import Finding, Kind, Report, Verdict
-from verdict_svc.wording import action, count, line, some, subject
+from verdict_svc.wording import action, count, line, some, subject, summary
 
 _BOLD, _DIM, _CYAN = "1", "2", "36"
 _COLORS = {Verdict.HERMETIC: "1;32", Verdict.IMPURE: "1;31", Verdict.BUILD_FAILED: "1;33", Verdict.NO_EVIDENCE: "1;35"}
@@ -36,19 +36,6 @@ def render(report: Report, color: bool = False) -> str:
         [f"{paint(_DIM, label.ljust(9))} {text}" for label, text in _small_print(report)],
     )
     return "\n\n".join(filter(None, map("\n".join, paragraphs))) + "\n"
-
-
-def summary(report: Report) -> str:
-    parts = []
-    if report.declare:
-        parts.append(
-            f"{len(report.declare):,} undeclared {'dependency' if len(report.declare) == 1 else 'dependencies'}"
-        )
-    if irreducible := sum(finding.kind is Kind.IRREDUCIBLE for finding in report.denials):
-        parts.append(count(irreducible, "irreducible denial"))
-    if report.verdict is Verdict.HERMETIC:
-        parts.append("the build used only what it declares")
-    return "; ".join(filter(None, [" and ".join(parts), line(report.reason)]))
 
 
 def debt_by_provider(report: Report) -> dict[str, list[Finding]]:

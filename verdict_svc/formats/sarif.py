@@ -1,7 +1,8 @@
 """SARIF 2.1.0. Only a hermetic build has no result of level "error": silence must not read as success."""
 
 import hashlib
-from urllib.parse import quote_from_bytes
+from collections.abc import Sequence
+from urllib.parse import quote
 
 from cagework_core import __version__
 from cagework_core.text import show
@@ -21,6 +22,15 @@ _PLAIN = str.maketrans({"[": "\\[", "]": "\\]", "{": "{{", "}": "}}"})
 
 
 def render(report: Report) -> str:
+    return render_all([report])
+
+
+def render_all(reports: Sequence[Report]) -> str:
+    runs = [_run(report) for report in reports]
+    return dumps({"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": runs})
+
+
+def _run(report: Report) -> Object:
     results = [_debt(report, finding) for finding in report.denials if finding.kind is not Kind.EXPECTED]
     if not results and report.verdict is not Verdict.HERMETIC:
         rule = "steered" if report.verdict is Verdict.IMPURE else report.verdict.value
@@ -38,8 +48,13 @@ def render(report: Report) -> str:
     }
     summary = document(report._replace(denials=()))
     del summary["denials"]
-    run = {"tool": {"driver": driver}, "invocations": [invocation], "results": results, "properties": summary}
-    return dumps({"$schema": "https://json.schemastore.org/sarif-2.1.0.json", "version": "2.1.0", "runs": [run]})
+    return {
+        "tool": {"driver": driver},
+        "automationDetails": {"id": f"cagework/{quote(report.name or 'check', safe='')}/"},
+        "invocations": [invocation],
+        "results": results,
+        "properties": summary,
+    }
 
 
 def _debt(report: Report, finding: Finding) -> Object:
@@ -57,7 +72,7 @@ def _debt(report: Report, finding: Finding) -> Object:
 def _result(rule: str, text: str, file: bytes) -> Object:
     result: Object = {"ruleId": rule, "level": "error", "message": _message(text)}
     if file:
-        uri = ("file://" if file.startswith(b"/") else "") + quote_from_bytes(file)
+        uri = ("file://" if file.startswith(b"/") else "") + quote(file)
         result["locations"] = [{"physicalLocation": {"artifactLocation": {"uri": uri}}}]
     return result
 
