@@ -12,6 +12,7 @@ from cagework_core.values.report import FORMATS, Case, Rendering, RenderRequest,
 from verdict_svc import wording
 from verdict_svc.clean_room import same_result
 from verdict_svc.judge import judge
+from verdict_svc.paint import painter
 from verdict_svc.saved.run import SavedRun
 
 __all__ = [
@@ -23,6 +24,7 @@ __all__ = [
     "judge",
     "judge_saved",
     "load_evidence",
+    "painter",
     "render",
     "render_all",
     "same_result",

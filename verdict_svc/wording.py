@@ -68,5 +68,9 @@ def summary(report: Report) -> str:
         parts.append(count(irreducible, "irreducible denial"))
     if report.verdict is Verdict.HERMETIC:
         parts.append("the build used only what it declares")
-    failure = f"the build exited with {report.exit_status}" if report.exit_status else ""
-    return "; ".join(filter(None, [" and ".join(parts), line(report.reason) or failure]))
+    return "; ".join(filter(None, [" and ".join(parts), failure(report)]))
+
+
+def failure(report: Report) -> str:
+    """What went wrong beside the debt."""
+    return line(report.reason) or (f"the build exited with {report.exit_status}" if report.exit_status else "")

@@ -3,37 +3,32 @@
 import json
 import shlex
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from cagework_core.policy_text import quote_pattern
 from cagework_core.text import show
 from cagework_core.values.report import Finding, Kind, Report, Verdict
+from verdict_svc.paint import Paint, painter
 from verdict_svc.wording import action, count, line, some, subject, summary
 
-_BOLD, _DIM, _CYAN = "1", "2", "36"
-_COLORS = {Verdict.HERMETIC: "1;32", Verdict.IMPURE: "1;31", Verdict.BUILD_FAILED: "1;33", Verdict.NO_EVIDENCE: "1;35"}
 # How much of each list is shown. The JSON report has all.
 _PROVIDERS, _FILES, _IRREDUCIBLE, _REASONS = 12, 3, 10, 3
 
-Paint = Callable[[str, str], str]
-
 
 def render(report: Report, color: bool = False) -> str:
-    def paint(style: str, text: str) -> str:
-        return f"\x1b[{style}m{text}\x1b[0m" if color else text
-
+    paint = painter(color)
     debt = debt_by_provider(report)
     irreducible = debt.pop("", [])
     name = f"{show(report.name)}: " if report.name else ""
     paragraphs = (
-        [f"{paint(_COLORS[report.verdict], report.verdict.value)}  {name}{summary(report)}"],
+        [f"{paint(report.verdict, report.verdict.value)}  {name}{summary(report)}"],
         _listed([b"/out/" + path for path in report.differing]),
         [line(report.remedy)] if report.remedy else [],
         _declarable(debt, paint),
         _declaration(report, paint),
         _irreducible(irreducible, paint),
         _expectation(report, irreducible, paint),
-        [f"{paint(_DIM, label.ljust(9))} {text}" for label, text in _small_print(report)],
+        [f"{paint('aside', label.ljust(9))} {text}" for label, text in _small_print(report)],
     )
     return "\n\n".join(filter(None, map("\n".join, paragraphs))) + "\n"
 
@@ -56,15 +51,15 @@ def _listed(paths: Sequence[bytes]) -> Iterator[str]:
 def _declarable(debt: dict[str, list[Finding]], paint: Paint) -> Iterator[str]:
     providers = list(debt)
     for provider in providers[:_PROVIDERS]:
-        yield f"  {paint(_BOLD, show(provider))}"
+        yield f"  {paint('heading', show(provider))}"
         yield from _findings(debt[provider], _FILES, paint)
     if rest := providers[_PROVIDERS:]:
-        yield paint(_DIM, f"  and {len(rest):,} more, less likely to matter")
+        yield paint("aside", f"  and {len(rest):,} more, less likely to matter")
 
 
 def _irreducible(findings: Sequence[Finding], paint: Paint) -> Iterator[str]:
     if findings:
-        yield f"  {paint(_BOLD, 'Irreducible')}: nothing that can be declared grants this"
+        yield f"  {paint('heading', 'Irreducible')}: nothing that can be declared grants this"
         yield from _findings(findings, _IRREDUCIBLE, paint)
 
 
@@ -74,10 +69,10 @@ def _findings(findings: Sequence[Finding], limit: int, paint: Paint) -> Iterator
     for finding in shown:
         asides = [f"{finding.count:,} times"] if finding.count > 1 else []
         asides += [line(finding.why)] if finding.why else []
-        aside = paint(_DIM, f"  ({'; '.join(asides)})") if asides else ""
-        yield f"    {paint(_DIM, action(finding))} {subject(finding)}{aside}"
+        aside = paint("aside", f"  ({'; '.join(asides)})") if asides else ""
+        yield f"    {paint('aside', action(finding))} {subject(finding)}{aside}"
     if rest := findings[len(shown) :]:
-        yield paint(_DIM, f"    and {len(rest):,} more{_place(rest)}")
+        yield paint("aside", f"    and {len(rest):,} more{_place(rest)}")
 
 
 def _place(findings: Sequence[Finding]) -> str:
@@ -106,7 +101,7 @@ def _declaration(report: Report, paint: Paint) -> Iterator[str]:
     else:
         yield "Add to the command:"
         addition = " ".join(f"--dep{'=' if name.startswith('-') else ' '}{shlex.quote(name)}" for name in names)
-    yield f"  {paint(_CYAN, addition)}"
+    yield f"  {paint('paste', addition)}"
 
 
 def _expectation(report: Report, findings: Sequence[Finding], paint: Paint) -> Iterator[str]:
@@ -122,7 +117,7 @@ def _expectation(report: Report, findings: Sequence[Finding], paint: Paint) -> I
     else:
         yield f"{lead}, in a file for --policy:"
         lines = [f"expect {pattern}" for pattern in patterns]
-    yield from (f"  {paint(_CYAN, text)}" for text in lines)
+    yield from (f"  {paint('paste', text)}" for text in lines)
 
 
 def _toml(text: str) -> str:
