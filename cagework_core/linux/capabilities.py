@@ -10,6 +10,7 @@ from cagework_core.errors import CageworkError
 from cagework_core.linux.libc import checked, libc, prctl
 from cagework_core.linux.process import set_no_new_privs
 
+CAP_DAC_READ_SEARCH = 2
 CAP_SETGID = 6
 CAP_SETUID = 7
 CAP_SETPCAP = 8

@@ -7,6 +7,7 @@ from cagework_core.linux.libc import prctl
 
 _PR_SET_PDEATHSIG = 1
 _PR_SET_DUMPABLE = 4
+_PR_SET_NAME = 15
 _PR_SET_NO_NEW_PRIVS = 38
 
 
@@ -21,6 +22,10 @@ def set_parent_death_signal(number: int) -> None:
 
 def set_dumpable(dumpable: bool) -> None:
     prctl(_PR_SET_DUMPABLE, dumpable)
+
+
+def set_thread_name(name: bytes) -> None:
+    prctl(_PR_SET_NAME, name)
 
 
 def close_descriptors(keep: Iterable[int]) -> None:

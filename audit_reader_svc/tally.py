@@ -1,0 +1,73 @@
+"""What one watch has seen."""
+
+import secrets
+import threading
+from typing import NamedTuple
+
+from audit_reader_svc import records
+from cagework_core.values.evidence import Denial, RefusedCall
+
+MAX_PROGRAMS = 16
+MAX_REFUSED_CALLS = 256
+
+_KILLING_ACTIONS = (0x80000000, 0)
+
+
+class Mishaps(NamedTuple):
+    """Running totals of what makes records go missing. A watch compares those at its end with those at its start."""
+
+    dropped: int = 0
+    turned_off: int = 0
+
+
+class Subject:
+    """The records of one domain that have the same text."""
+
+    __slots__ = ("count", "programs")
+
+    def __init__(self) -> None:
+        self.count = 0
+        self.programs: tuple[bytes, ...] = ()  # As the kernel wrote them.
+
+
+class Tally:
+    def __init__(self, now: float, mishaps: Mishaps) -> None:
+        self.handle = secrets.token_hex(16)
+        self.nonce = secrets.token_hex(16)
+        self.mishaps = mishaps
+        self.since = now  # When it was opened, bound or counted, whichever came last.
+        self.domain: bytes | None = None
+        self.creator: tuple[bytes, bytes] | None = None  # Its pid and uid.
+        self.creator_program = b""
+        self.records = 0
+        self.kernel_denials: int | None = None
+        self.subjects: dict[bytes, Subject] = {}
+        self.refused_calls: dict[RefusedCall, None] = {}
+        self.size = 0
+        self.overflow = ""  # Why its subjects were let go, if they were.
+        self.over = threading.Event()  # The count has come, or nobody waits for it any more.
+
+    @property
+    def running(self) -> bool:
+        return self.domain is not None and self.kernel_denials is None
+
+    @property
+    def logs_after_exec(self) -> bool:
+        """Proved by a record from another program than the one that made the domain."""
+        programs = {records.string(program) for subject in self.subjects.values() for program in subject.programs}
+        return bool(self.creator_program and programs - {self.creator_program})
+
+    def add_refused_call(self, call: RefusedCall) -> None:
+        """Room is kept for the call that killed the process, however many others came before it."""
+        if len(self.refused_calls) < MAX_REFUSED_CALLS - (call.action not in _KILLING_ACTIONS):
+            self.refused_calls[call] = None
+
+    def denials(self) -> tuple[Denial, ...]:
+        merged: dict[Denial, Denial] = {}
+        for text, subject in self.subjects.items():
+            key = records.denial(text)
+            count, programs = subject.count, tuple(filter(None, map(records.string, subject.programs)))
+            if earlier := merged.get(key):
+                count, programs = count + earlier.count, tuple(dict.fromkeys(earlier.programs + programs))
+            merged[key] = Denial(key.path, key.blockers, count, programs[:MAX_PROGRAMS], key.peer)
+        return tuple(merged.values())
