@@ -1,5 +1,6 @@
 """Runtime closures: against lddtree, at a caged start, and at ten times the size."""
 
+import gc
 import os
 import shutil
 import subprocess
@@ -56,6 +57,7 @@ def _tenfold(name: str, small: Callable[[], object], large: Callable[[], object]
 
 
 def _peak(action: Callable[[], object]) -> float:
+    gc.collect()  # Empties the free lists. What is taken from them is not traced, which flatters a small run.
     tracemalloc.start()
     action()
     peak = tracemalloc.get_traced_memory()[1]

@@ -1,5 +1,6 @@
 """The two files of ldconfig: the cache that it writes for the loader, and the configuration that it reads."""
 
+import codecs
 import fnmatch
 import os
 import stat
@@ -83,7 +84,7 @@ def _names(fs: RootFS, folder: bytes, pattern: bytes) -> list[bytes]:
 
 def _lines(text: bytes, folder: bytes) -> list[tuple[bool, bytes]]:
     lines = []
-    for raw in text.split(b"\n"):
+    for raw in text.removeprefix(codecs.BOM_UTF8).split(b"\n"):
         line = raw.partition(b"\0")[0].partition(b"#")[0].strip()
         if line.startswith((b"include ", b"include\t")):
             lines += [(True, os.path.join(folder, pattern)) for pattern in line.split()[1:]]

@@ -1,5 +1,6 @@
 """A closure as policy text."""
 
+import codecs
 import os
 from typing import NamedTuple
 
@@ -21,7 +22,10 @@ def list_closure(root: bytes, names: list[bytes], explain: bool) -> Listing:
     env = os.environb if fs.root == b"/" else {}
     found = closure(fs, [_locate(fs, name, env.get(b"PATH", DEFAULT_PATH)) for name in names], env)
     if found.opaque:
-        raise BadInput(f"{show(found.opaque[0])}: not a program: it starts with neither an ELF header nor #!")
+        with fs.open(found.opaque[0]) as file:
+            marked = file.read(5) == codecs.BOM_UTF8 + b"#!"
+        cause = "a byte order mark stands before its #!" if marked else "it starts with neither an ELF header nor #!"
+        raise BadInput(f"{show(found.opaque[0])}: not a program: {cause}")
     reasons = dict(found.files)
     granted = set(reasons)
     for link in found.links:

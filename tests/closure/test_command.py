@@ -36,6 +36,11 @@ def test_a_name_cannot_add_a_line_to_the_policy(glibc):
     assert all(line.startswith(("ro ", "# ")) for line in lines)
 
 
+def test_a_byte_order_mark_is_named_as_the_cause(tmp_path):
+    (tmp_path / "script").write_text("#!/bin/sh\n", encoding="utf-8-sig")
+    assert "a byte order mark stands before" in cagework("closure", tmp_path / "script").stderr
+
+
 def test_on_the_host_a_relative_path_starts_in_the_working_directory():
     assert f"ro {os.path.realpath('/bin/ls')}\n" in cagework("closure", "./ls", cwd="/bin").stdout
 

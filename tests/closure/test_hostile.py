@@ -4,6 +4,7 @@ import contextlib
 import io
 import os
 import random
+import re
 import struct
 import subprocess
 from pathlib import Path
@@ -19,6 +20,7 @@ from policy_svc.elf.closure import closure
 from policy_svc.elf.reader import read_image
 from tests.closure.elf_files import AARCH64, GLIBC_LOADER, elf
 from tests.closure.roots import PROGRAM, fill
+from tests.support.command import CAGEWORK
 
 SEEDED = settings(derandomize=True, max_examples=300, deadline=None, database=None)
 RICH = {"interpreter": GLIBC_LOADER, "runpath": "$ORIGIN:/$LIB", "soname": "s", "dlopen": [{"soname": ["libb.so"]}]}
@@ -162,12 +164,13 @@ def test_nothing_outside_the_root_is_opened(glibc, tmp_path):
     glibc.add({"/lib/liba.so": f"{outside}/liba.so", "/lib/libb.so": "../../outside/libb.so", "/up": "../outside"})
     glibc.add({"/etc/ld.so.cache": f"{outside}/cache", "/etc/ld.so.conf": f"include {outside}/c*".encode()})
     glibc.add({"/lib/libhere.so": elf(), "/opt/libg.so": elf()})
-    files = [*outside.iterdir(), glibc.path / "lib/libhere.so"]
-    for path in files:
-        os.utime(path, (0, 1))  # Reading a file moves its access time on from here.
-    found = glibc.ours()
-    assert [path.name for path in files if path.stat().st_atime] == ["libhere.so"]
-    assert found == glibc.real() == ({"/lib/libhere.so"}, set(names))
+    log = tmp_path / "log"
+    command = ["strace", "-o", log, "-y", "-s", "0", "-e", "trace=openat", *CAGEWORK, "closure", "--root", glibc.path]
+    subprocess.run([*command, PROGRAM], capture_output=True, check=False)
+    opened = re.findall(r"= \d+<(.*)>", log.read_text())  # The kernel's own name for each file that was opened.
+    assert f"{glibc.path}/lib/libhere.so" in opened
+    assert not [path for path in opened if path.startswith(str(outside))]
+    glibc.expect("/lib/libhere.so", missing=names)
 
 
 def test_a_program_is_never_run(tmp_path):

@@ -175,6 +175,12 @@ def test_ld_so_conf_gives_what_ldconfig_will(glibc):
     assert before == glibc.real() == ({"/one/liba.so", "/two/libb.so"}, set())
 
 
+def test_ld_so_conf_as_windows_saves_it(glibc):
+    glibc.program("liba.so")
+    glibc.add({"/etc/ld.so.conf": b"\xef\xbb\xbfinclude more \r\n", "/etc/more": b"/opt\r\n", "/opt/liba.so": LIBRARY})
+    assert glibc.ours() == ({"/opt/liba.so"}, set())
+
+
 def test_nodeflib_bars_the_default_directories_also_through_the_cache(glibc):
     glibc.program("liba.so", "libb.so", tags=[NO_DEFAULT_PATHS])
     glibc.add({"/etc/ld.so.conf": b"/opt", "/opt/liba.so": LIBRARY, "/lib/libb.so": LIBRARY})
