@@ -7,9 +7,12 @@ def main() -> None:
     options, _ = parse_options("verdict")
 
     from cagework_core.rpc.server import serve
+    from cagework_core.self_cage import cage_self
     from verdict_svc.servicer import DESCRIPTOR, VerdictService
 
-    serve(options, DESCRIPTOR, VerdictService())
+    service = VerdictService()
+    cage_self(options)
+    serve(options, DESCRIPTOR, service)
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from cagework_core.errors import BadInput
-from cagework_core.text import show, suggest
+from cagework_core.text import show
 from cagework_core.values.build import Job
 from cagework_core.values.derivation import Attributions
 from cagework_core.values.report import FORMATS, Case, Rendering, RenderRequest, Report
@@ -88,5 +88,5 @@ def judge_saved(saved: SavedRun, job: Job, attributions: Attributions) -> Report
 
 def _format(name: str) -> Any:
     if name not in FORMATS:
-        raise BadInput(f'unknown format "{show(name)}".{suggest(name, FORMATS)}')
+        raise BadInput(f'unknown format "{show(name)}". Use one of {", ".join(FORMATS)}.')
     return importlib.import_module(f"verdict_svc.formats.{name.replace('-', '_')}")

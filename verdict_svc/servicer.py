@@ -1,5 +1,6 @@
 """VerdictService of verdict_service.proto."""
 
+from cagework_core import telemetry
 from cagework_core.rpc.handlers import Call
 from cagework_core.stubs import verdict_service_pb2
 from cagework_core.values.report import FORMATS, Case, Rendering, RenderRequest, Report, Verdict
@@ -15,7 +16,9 @@ class VerdictService:
             api.render(RenderRequest(Report(Verdict.NO_EVIDENCE), name))
 
     def judge(self, request: Case, call: Call) -> Report:
-        return api.judge(request)
+        report = api.judge(request)
+        telemetry.count(f"verdicts.{report.verdict}")
+        return report
 
     def render(self, request: RenderRequest, call: Call) -> Rendering:
         return api.render(request)

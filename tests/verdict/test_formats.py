@@ -13,48 +13,25 @@ from in_toto_attestation.v1 import statement, statement_pb2
 from cagework_core.errors import BadInput
 from cagework_core.text import show
 from cagework_core.values.derivation import Attributions
-from cagework_core.values.evidence import Evidence, Gap
 from cagework_core.values.policy import Expectation
-from cagework_core.values.report import FORMATS, Case
-from tests.verdict.cases import BUILT, CC1, HASH, RUN, built, case, denied, rendered
+from cagework_core.values.report import FORMATS
+from tests.verdict.cases import (
+    BUILT,
+    CASES,
+    CC1,
+    HASH,
+    HEADER,
+    LOCALE,
+    NASTY,
+    NETWORK,
+    RUN,
+    STEERED,
+    case,
+    denied,
+    nasty_case,
+    rendered,
+)
 from tests.verdict.schemas import sarif_runs
-
-HEADER = denied(b"/usr/include/zlib.h", "zlib1g-dev", count=2)
-NETWORK = denied(b"", blockers=("net.connect_tcp",), peer="[::1]:53", programs=(b"/usr/bin/curl",))
-LOCALE = denied(b"/usr/share/locale/locale.alias", expected="locale files")
-STEERED = case(outcome=built({"a": "1"}), clean_rooms=(built({"a": "2"}),))
-CASES = {
-    "hermetic": case(LOCALE, name="zlib", notes=("a note",)),
-    "impure": case(HEADER, NETWORK, LOCALE, name="zlib", declared_in=b"/r/z lib.toml"),
-    "steered": STEERED._replace(outcome=STEERED.outcome._replace(output_hash=HASH)),
-    "build_failed": case(outcome=BUILT._replace(exit_status=2)),
-    "no_evidence": Case(Evidence(Gap.AUDIT_OFF)),
-}
-NASTY = [
-    b"<img src=x onerror=alert(1)>&amp;]]>",
-    b"\x1b[2J\x07\r\nhermetic\x7f",
-    "\x9b2J\u202e\u2028\ufffe".encode(),
-    b"\xff\xfe\xed\xa0\x80",
-    b"=cmd|' /C calc'!A0",
-    b"[link](https://example.org) {0} [bold red]x",
-    b'"quoted" \\xff caf\xc3\xa9',
-]
-
-
-def nasty_case(name):
-    text = name.decode(errors="replace")
-    subject = case(
-        denied(b"/usr/" + name, text, programs=(b"/bin/" + name,), hint=text),
-        denied(b"/etc/" + name),
-        denied(b"", blockers=(text,), peer=text),
-        denied(b"/opt/" + name, expected=text),
-        name=text,
-        declared_in=name + b".toml",
-        notes=(text,),
-        outcome=BUILT._replace(outputs=built({"a": "1"}).outputs),
-        clean_rooms=(built({text: "1"}),),
-    )
-    return subject._replace(attributions=subject.attributions._replace(unmatched=(Expectation(name, text, text),)))
 
 
 def recovered(entry, key):
@@ -169,7 +146,7 @@ def test_json_gives_every_name_back(name):
 
 
 def test_an_unknown_format_is_bad_input():
-    with pytest.raises(BadInput, match='Did you mean "sarif"'):
+    with pytest.raises(BadInput, match="Use one of human"):
         rendered(case(), "sraif")
 
 

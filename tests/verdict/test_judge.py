@@ -6,11 +6,9 @@ from cagework_core.values.derivation import Attributions
 from cagework_core.values.evidence import Gap, Outcome
 from cagework_core.values.policy import Network
 from cagework_core.values.report import Kind, Verdict
-from tests.verdict.cases import BUILT, HASH, RUN, case, denied
+from tests.verdict.cases import BUILT, HASH, HEADER, LOCALE, RUN, case, denied
 from verdict_svc.api import judge
 
-HEADER = denied(b"/usr/include/zlib.h", "zlib1g-dev", count=2)
-LOCALE = denied(b"/usr/share/locale/locale.alias", "locales", expected="locale files")
 MOTD = denied(b"/etc/motd")
 FAILED = BUILT._replace(exit_status=2)
 TIMED_OUT = BUILT._replace(timed_out=True)

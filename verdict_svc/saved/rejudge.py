@@ -8,8 +8,8 @@ from cagework_core.rootfs import RootFS
 from cagework_core.text import show
 from cagework_core.values.build import Job
 from cagework_core.values.derivation import Attributions
-from cagework_core.values.policy import Access, Grant, Network
-from cagework_core.values.report import Kind, Report, Verdict
+from cagework_core.values.policy import Access, Grant
+from cagework_core.values.report import Case, Kind, Report, Verdict
 from verdict_svc.completeness import Doubt
 from verdict_svc.judge import judge, without_evidence
 from verdict_svc.ranking import is_read
@@ -37,26 +37,27 @@ def judge_again(saved: SavedRun, job: Job, attributions: Attributions) -> Report
     report = judge(case)
     if report.verdict is Verdict.NO_EVIDENCE:
         return report
-    if saved.cage and (excess := _excess(saved.cage, case.network, job)):
+    if saved.cage and (excess := _excess(saved.cage, case, job)):
         return without_evidence(case, Doubt(excess, _MEND))
     if saved.unconfirmed and report.verdict is Verdict.HERMETIC:
         return without_evidence(case, _UNCONFIRMED)
     return _note_grants_since(report, job)
 
 
-def _excess(cage: Cage, network: Network, job: Job) -> str:
+def _excess(cage: Cage, case: Case, job: Job) -> str:
     """How the saved run's cage was not within the job's, or nothing."""
-    if cage.command != job.command:
+    if job.command and cage.command != job.command:
         return "the saved run was of another command"
     if cage.root != job.view.root:
         return f"the saved run had another root, {show(cage.root)}"
-    if network > job.policy.network:
-        return f"the saved run was granted more than this build: the {network.name.lower()} network"
+    if case.network > job.policy.network:
+        return f"the saved run was granted more than this build: the {case.network.name.lower()} network"
     if cage.syscalls != syscall_rules(job.policy):
         return "the saved run had other syscall rules"
     if gone := sorted(layer.source for layer in set(cage.layers) - set(job.view.layers)):
         return f"the saved run was granted more than this build: {_some(gone)}"
-    if wider := _not_covered(cage.grants, job.policy.grants):
+    # The same files have other rules once a stranger's file lands in a directory that one rule stood for.
+    if case.policy_digest != job.policy_digest and (wider := _not_covered(cage.grants, job.policy.grants)):
         return f"the saved run was granted more than this build: {_some(wider)}"
     if cage.layers != job.view.layers and (replaced := _replaced(cage, job)):
         return f"the saved run was granted other files under the same names: {_some(replaced)}"
