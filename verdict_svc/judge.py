@@ -8,6 +8,7 @@ from verdict_svc import clean_room
 from verdict_svc.completeness import NO_OUTCOME, Doubt, find_doubt
 from verdict_svc.ranking import rank
 
+_KILLED = 128 + 9
 _LOOPBACK = "Loopback is allowed. The network namespace blocks the outside, but attempts on it are not recorded."
 
 
@@ -42,7 +43,7 @@ def _facts(case: Case) -> Report:
     loopback = [_LOOPBACK] if case.network is Network.LOOPBACK else []
     return Report(
         Verdict.NO_EVIDENCE,
-        exit_status=outcome.exit_status if outcome.started else None,
+        exit_status=_exit_status(outcome),
         output_hash=outcome.output_hash if outcome.started else "",
         canary_seen=evidence.canary_seen,
         kernel_denials=evidence.kernel_denials,
@@ -52,6 +53,13 @@ def _facts(case: Case) -> Report:
         declared_in=case.declared_in,
         notes=tuple(dict.fromkeys([*case.notes, *outcome.notes, *loopback])),
     )
+
+
+def _exit_status(outcome: Outcome) -> int | None:
+    """A build that timed out was killed, and no format may show it as a success."""
+    if not outcome.started:
+        return None
+    return outcome.exit_status or (_KILLED if outcome.timed_out else 0)
 
 
 def _classify(case: Case) -> list[Finding]:

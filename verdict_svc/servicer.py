@@ -17,7 +17,7 @@ class VerdictService:
 
     def judge(self, request: Case, call: Call) -> Report:
         report = api.judge(request)
-        telemetry.count(f"verdicts.{report.verdict}")
+        telemetry.count(f"runs.{report.verdict}")
         return report
 
     def render(self, request: RenderRequest, call: Call) -> Rendering:

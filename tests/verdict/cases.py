@@ -51,7 +51,7 @@ NASTY = [
     "\x9b2J\u202e\u2028\ufffe".encode(),
     b"\xff\xfe\xed\xa0\x80",
     b"=cmd|' /C calc'!A0",
-    b"[link](https://example.org) {0} [bold red]x",
+    b"[link](https:x) {0} [bold red]x",
     b'"quoted" \\xff caf\xc3\xa9',
 ]
 

@@ -58,7 +58,7 @@ def test_it_counts_runs_by_verdict(service):
     operations = Stub("verdict", service.path, OPERATIONS)
 
     def impure():
-        return dict(operations.call("GetCounters", CountersRequest(), Counters).counters).get("verdicts.impure", 0)
+        return dict(operations.call("GetCounters", CountersRequest(), Counters).counters).get("runs.impure", 0)
 
     before = impure()
     service.call("Judge", case(denied(b"/etc/motd")), Report)
