@@ -49,3 +49,9 @@ def pivot_root(new_root: bytes) -> None:
     syscall("pivot_root", b".", b".", path=new_root)
     checked(libc.umount2(b".", _MNT_DETACH), "umount")
     os.chdir(b"/")
+
+
+def swap_root(new_root: bytes, put_old: bytes) -> None:
+    """Makes a mount the root, and keeps the old one at a directory below it."""
+    syscall("pivot_root", new_root, put_old, path=new_root)
+    os.chdir(b"/")

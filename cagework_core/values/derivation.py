@@ -10,6 +10,7 @@ from cagework_core.values.policy import Expectation
 class DeriveRequest(NamedTuple):
     build: Build
     clean_room: bool = False
+    whole_store: bool = False
 
 
 class AttributeRequest(NamedTuple):

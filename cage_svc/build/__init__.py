@@ -1,0 +1,1 @@
+"""A build in its cage: the view, the canary, and the output."""

@@ -1,0 +1,133 @@
+"""Lays the root and the dependencies into the view, with as few overlays as the host's mounts allow."""
+
+import os
+import stat
+from collections import defaultdict
+from collections.abc import Sequence
+
+from cage_svc.build.presence import Presence
+from cage_svc.build.stage import Stage, in_view
+from cagework_core import paths
+from cagework_core.linux import mounts
+from cagework_core.values.build import Layer
+
+# A directory of the view is merged from several, the top one first. Each goes with its layer's rank.
+Sources = list[tuple[int, bytes]]
+
+
+class Merger:
+    def __init__(self, stage: Stage, presence: Presence, layers: Sequence[Layer]) -> None:
+        """The layers' sources are paths on the stage, and the last layer is the root."""
+        self._stage = stage
+        self._presence = presence
+        self._root = layers[-1].source
+        self._arriving: dict[bytes, Sources] = defaultdict(list)
+        for rank, layer in enumerate(layers):
+            self._arriving[layer.target].append((rank, layer.source))
+        self._branches: dict[bytes, set[bytes]] = defaultdict(set)  # The way from each directory to deeper targets.
+        for target in self._arriving:
+            for path in (target, *paths.ancestors(target))[:-1]:
+                self._branches[paths.parent(path)].add(os.path.basename(path))
+
+    def lay_root(self) -> None:
+        self._lay_entries(b"/", self._arriving[b"/"])
+
+    def lay_path(self, path: bytes) -> None:
+        """Lays one file, symlink or directory that `lay_root` withheld. Its parent must exist."""
+        sources = self._arriving[b"/"]
+        for directory in reversed(list(paths.ancestors(path))[:-1]):
+            sources = self._merged(directory, _children(sources, os.path.basename(directory)))
+        self._lay(path, _children(sources, os.path.basename(path)), special=True)
+
+    def _lay(self, path: bytes, candidates: Sources, *, special: bool = False) -> None:
+        target = in_view(path)
+        if path in self._presence.kept_links:
+            os.symlink(os.readlink(paths.join(self._root, path)), target)
+        elif sources := self._merged(path, candidates):
+            os.mkdir(target)
+            self._lay_directory(path, sources)
+        elif candidates:
+            top = candidates[0][1]
+            mode = os.lstat(top).st_mode
+            if stat.S_ISLNK(mode):
+                os.symlink(os.readlink(top), target)
+            elif stat.S_ISREG(mode) or special:
+                os.mknod(target)
+                mounts.bind(top, target, read_only=True)
+
+    def _lay_directory(self, path: bytes, sources: Sources) -> None:
+        if any(self._stage.has_mounts_below(source) for _, source in sources):
+            self._lay_entries(path, sources)
+            self._copy_attributes(path, sources, in_view(path))
+        else:
+            layers = [source for _, source in sources]
+            self._stage.overlay(layers, in_view(path), lambda upper: self._edit(path, sources, upper))
+            self._lay_deeper_targets(path, sources)
+
+    def _lay_entries(self, directory: bytes, sources: Sources) -> None:
+        for name, candidates in sorted(self._entries(directory, sources).items()):
+            path = paths.join(directory, name)
+            if self._presence.shows(path):
+                try:
+                    self._lay(path, candidates)
+                except OSError:  # Such as another user's mount, or a file system that overlays do not take.
+                    if self._presence.needs(path):
+                        raise
+
+    def _lay_deeper_targets(self, directory: bytes, sources: Sources) -> None:
+        """A layer that starts below an overlay's top, as a tree's /lib does on a merged root, gets its own."""
+        for name in sorted(self._branches.get(directory, ())):
+            path = paths.join(directory, name)
+            if self._presence.shows(path):
+                below = self._merged(path, _children(sources, name))
+                (self._lay_directory if path in self._arriving else self._lay_deeper_targets)(path, below)
+
+    def _edit(self, directory: bytes, sources: Sources, upper: bytes) -> None:
+        """Fills an overlay's upper directory with whiteouts for what must not show, and with the kept symlinks."""
+        if self._presence.edits(directory) or directory in self._branches:
+            for name, candidates in self._entries(directory, sources).items():
+                path, edited = paths.join(directory, name), upper + b"/" + name
+                if not self._presence.shows(path):
+                    self._stage.white_out(edited)
+                elif path in self._presence.kept_links:
+                    os.symlink(os.readlink(paths.join(self._root, path)), edited)
+                elif path in self._arriving:
+                    os.mkdir(edited)
+                elif path in self._branches or (self._presence.edits(path) and self._merged(path, candidates)):
+                    os.mkdir(edited)
+                    self._edit(path, self._merged(path, candidates), edited)
+        if sources:
+            self._copy_attributes(directory, sources, upper)
+
+    def _copy_attributes(self, directory: bytes, sources: Sources, target: bytes) -> None:
+        status = os.stat(sources[-1][1])
+        # What root names in a directory that is closed to others must still reach the builder.
+        os.chmod(target, stat.S_IMODE(status.st_mode) | (0o555 if self._presence.needs(directory) else 0))
+        os.utime(target, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+    def _entries(self, directory: bytes, sources: Sources) -> dict[bytes, Sources]:
+        entries: dict[bytes, Sources] = {name: [] for name in self._branches.get(directory, ())}
+        for rank, source in sources:
+            try:
+                names = os.listdir(source)
+            except PermissionError:  # Then the build could not list it either.
+                continue
+            for name in names:
+                entries.setdefault(name, []).append((rank, source + b"/" + name))
+        return entries
+
+    def _merged(self, path: bytes, candidates: Sources) -> Sources:
+        """The directories that merge at a path. As in an overlay, a file hides all below it."""
+        merged = []
+        for rank, source in sorted([*candidates, *self._arriving.get(path, ())]):
+            try:
+                if not stat.S_ISDIR(os.lstat(source).st_mode):
+                    break
+            except PermissionError:
+                break
+            merged.append((rank, source))
+        return merged
+
+
+def _children(sources: Sources, name: bytes) -> Sources:
+    return [(rank, child) for rank, source in sources if os.path.lexists(child := source + b"/" + name)]

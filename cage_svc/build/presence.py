@@ -1,0 +1,44 @@
+"""Which of the root's files a view shows. Nothing here touches a file system."""
+
+from collections.abc import Iterable
+
+from cagework_core import contract, paths
+from cagework_core.values.build import Job
+from cagework_core.values.policy import Access
+
+_WITHHELD = frozenset((*contract.REPLACED, *contract.HIDDEN, *contract.MADE_UP))
+
+
+class Presence:
+    def __init__(self, job: Job, *, clean_room: bool) -> None:
+        self._clean_room = clean_room
+        self.kept_links = frozenset(job.view.kept_links)
+        grants = job.policy.grants
+        self._trees = {path for grant in grants if grant.access is not Access.LIST for path in grant.paths}
+        self._edited = _with_ancestors(map(paths.parent, _WITHHELD | self.kept_links))
+        named = [path for grant in grants for path in grant.paths]
+        self._closure = _with_ancestors([*named, *job.view.present, *job.view.exposed, *self.kept_links])
+
+    def shows(self, path: bytes) -> bool:
+        """Given that its directory shows."""
+        if path in _WITHHELD:
+            return False
+        return not self._clean_room or path in self._closure or paths.is_covered(path, self._trees)
+
+    def edits(self, directory: bytes) -> bool:
+        """Whether something below the directory may differ from a plain merge of the layers."""
+        return directory in self._edited or (self._clean_room and not paths.is_covered(directory, self._trees))
+
+    def needs(self, directory: bytes) -> bool:
+        """Whether anything that the policy names is at or below the directory."""
+        return directory in self._closure
+
+
+def _with_ancestors(members: Iterable[bytes]) -> set[bytes]:
+    found = {b"/"}
+    for member in members:
+        path = member
+        while path not in found:
+            found.add(path)
+            path = paths.parent(path)
+    return found

@@ -1,0 +1,107 @@
+"""One build, as its supervisor runs it: the view, the cage, the command, the output."""
+
+import os
+import resource
+
+from cage_svc import apply
+from cage_svc.build import output, sources
+from cage_svc.build.survey import Survey
+from cage_svc.build.view import ViewBuilder
+from cage_svc.launcher import command
+from cage_svc.launcher.identity import IdMaps, become_builder
+from cage_svc.plan import Plan
+from cagework_core import contract, paths
+from cagework_core.errors import CageworkError
+from cagework_core.linux import landlock, namespaces, process
+from cagework_core.text import show
+from cagework_core.values.evidence import Outcome
+from cagework_core.values.run import Mode, RunRequest
+
+_MOST_NAMED = 5
+
+
+class BuildRun:
+    def __init__(self, request: RunRequest, plan: Plan, maps: IdMaps, log: int) -> None:
+        self._request, self._job = request, request.job
+        self._plan = plan
+        self._maps = maps
+        self._log = log
+        self._open_files = resource.getrlimit(resource.RLIMIT_NOFILE)
+
+    def supervise(self) -> Outcome:
+        job, mode = self._job, self._request.mode
+        os.setsid()
+        os.umask(0o022)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (self._open_files[1], self._open_files[1]))
+        os.fchown(self._log, contract.BUILDER_ID, contract.BUILDER_ID)  # Else /dev/stderr could not be reopened.
+        namespaces.set_hostname(contract.HOSTNAME)
+        namespaces.bring_up_loopback()
+
+        destination = output.open_destination(job.out) if job.out else None
+        source = sources.Sources(job.src, leave_out=destination)
+        offstage = ViewBuilder(job, clean_room=mode is Mode.CLEAN_ROOM).enter()
+        source.place(self._maps)
+        ruleset, missing = apply.prepare(self._plan, in_view=True)
+        missing = [path for path in missing if not paths.is_covered(path, (b"/src", b"/out"))]
+        survey = Survey() if mode is Mode.SURVEY else None
+
+        try:
+            pid = command.fork_command(lambda report: self._become_command(ruleset, offstage, report))
+        except command.NotStarted as error:
+            return Outcome(started=False, failure=str(error), exit_status=error.status)
+        os.close(ruleset.descriptor)
+        ending = command.wait_as_init(pid, job.timeout, survey.drain if survey else None)
+
+        opened, survey_gap = survey.finish() if survey else ((), "")
+        made = output.collect(destination)
+        notes = [
+            *_note("not in the view, and so not granted", missing),
+            *_note("special files left out of /src", source.skipped),
+            *_note("special files left out of /out", made.skipped),
+        ]
+        return Outcome(
+            started=True,
+            exit_status=ending.status,
+            timed_out=ending.timed_out,
+            output_hash=made.hash,
+            outputs=made.entries if self._request.list_outputs else (),
+            opened=opened,
+            survey_gap=survey_gap,
+            notes=tuple(notes),
+        )
+
+    def _become_command(self, ruleset: landlock.Ruleset, offstage: int, report: int) -> None:
+        os.setsid()
+        command.reset_signals()
+        os.dup2(os.open(b"/dev/null", os.O_RDONLY), 0)
+        os.dup2(self._log, 1)
+        os.dup2(self._log, 2)
+        process.close_descriptors([0, 1, 2, report, offstage, ruleset.descriptor])
+        resource.setrlimit(resource.RLIMIT_NOFILE, self._open_files)
+        canary = contract.CANARY_PREFIX + self._request.nonce.encode()
+        if self._request.mode is Mode.CHECK:
+            os.mknod(canary, 0o444, dir_fd=offstage)
+        become_builder(self._maps)
+        os.chdir(b"/src")
+        env = {name: value for name, _, value in (entry.partition(b"=") for entry in self._job.env)}
+
+        apply.restrict(self._plan, ruleset)
+        if self._request.mode is Mode.CHECK:
+            _sing(canary, offstage)
+        program = command.find_program(self._job.command[0], env)
+        apply.seal(self._plan)
+        command.execute(program, self._job.command, env)
+
+
+def _sing(canary: bytes, directory: int) -> None:
+    """Is denied the canary, which tells the reader this run's domain. No rule can cover it: it is not in the view."""
+    try:
+        os.open(canary, os.O_RDONLY, dir_fd=directory)
+    except PermissionError:
+        return
+    raise CageworkError("the canary could be read, so the cage is not in force")
+
+
+def _note(what: str, names: list[bytes]) -> list[str]:
+    more = f" and {len(names) - _MOST_NAMED} more" if len(names) > _MOST_NAMED else ""
+    return [f"{what}: {', '.join(map(show, names[:_MOST_NAMED]))}{more}"] if names else []

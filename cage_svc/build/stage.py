@@ -1,0 +1,88 @@
+"""The stage: a private tmpfs on which a view is assembled, with the host below HOST. It holds the overlays' parts."""
+
+import itertools
+import os
+import re
+from collections.abc import Callable, Sequence
+
+from cagework_core import paths
+from cagework_core.errors import Unsupported
+from cagework_core.linux import mounts
+
+HOST = b"/host"
+VIEW = b"/view"
+
+_MOST_LAYERS = 400  # The kernel takes 500, and their names must fit in one page of options.
+_FLAGS = mounts.MS_NOSUID | mounts.MS_NODEV
+
+
+def on_stage(host_path: bytes) -> bytes:
+    return paths.join(HOST, host_path)
+
+
+def in_view(path: bytes) -> bytes:
+    return paths.join(VIEW, path)
+
+
+def mount_tmpfs(target: bytes) -> None:
+    mounts.mount(b"tmpfs", target, b"tmpfs", _FLAGS, b"mode=755")
+
+
+class Stage:
+    def __init__(self) -> None:
+        """Makes the stage this process's root. Resolve the host's symlinks first: absolute ones break here."""
+        with open("/proc/self/mountinfo", "rb") as table:
+            points = [re.sub(rb"\\(\d{3})", lambda m: bytes([int(m[1], 8)]), line.split(b" ")[4]) for line in table]
+        self._above_mounts = {on_stage(above) for point in points for above in paths.ancestors(point)}
+        self._numbers = itertools.count()
+        try:
+            mounts.make_private()
+            mount_tmpfs(b"/proc")  # Any directory would do, and this one is sure to exist.
+        except PermissionError:
+            raise Unsupported("cannot mount in a user namespace. `cagework doctor` says why") from None
+        os.mkdir(b"/proc" + HOST)
+        mounts.swap_root(b"/proc", b"/proc" + HOST)
+        os.mkdir(VIEW)
+        mount_tmpfs(VIEW)
+        self._whiteout = self.new_name()
+        os.mknod(self._whiteout, 0o020000, os.makedev(0, 0))
+
+    def new_name(self) -> bytes:
+        return b"/%x" % next(self._numbers)
+
+    def new_directory(self) -> bytes:
+        os.mkdir(name := self.new_name())
+        return name
+
+    def has_mounts_below(self, directory: bytes) -> bool:
+        """An overlay of such a directory would uncover what those mounts hide, so the kernel refuses it."""
+        return directory in self._above_mounts
+
+    def white_out(self, path: bytes) -> None:
+        os.link(self._whiteout, path)
+
+    def overlay(self, layers: Sequence[bytes], target: bytes, fill_upper: Callable[[bytes], None]) -> None:
+        """Merges the layers, the first on top, behind a throwaway layer.
+
+        That layer is why a write is denied and recorded. A read-only mount would refuse it with no record.
+        """
+        upper, work = self.new_directory(), self.new_directory()
+        fill_upper(upper)
+        self._mount(self._stackable(layers), target, b",upperdir=%b,workdir=%b" % (upper, work))
+
+    def _stackable(self, layers: Sequence[bytes]) -> Sequence[bytes]:
+        """Bundles the upper layers if they are too many, or if one lies in the last, which the kernel refuses."""
+        *above, last = layers
+        if len(layers) <= _MOST_LAYERS and not any(paths.is_within(layer, last) for layer in above):
+            return layers
+        bundles = []
+        for start in range(0, len(above), _MOST_LAYERS):
+            bundles.append(self.new_directory())
+            self._mount([*above[start : start + _MOST_LAYERS], self.new_directory()], bundles[-1])
+        return [*bundles, last]
+
+    def _mount(self, layers: Sequence[bytes], target: bytes, options: bytes = b"") -> None:
+        aliases = [self.new_name() for _ in layers]  # Short, and free of the characters that options treat specially.
+        for layer, alias in zip(layers, aliases, strict=True):
+            os.symlink(layer, alias)
+        mounts.mount(b"overlay", target, b"overlay", _FLAGS, b"userxattr,lowerdir=" + b":".join(aliases) + options)

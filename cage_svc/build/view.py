@@ -1,0 +1,132 @@
+"""Makes a build's view and enters it: the root and its layers, what the policy names, and the contract paths."""
+
+import os
+import stat
+
+from cage_svc.build import trees
+from cage_svc.build.merge import Merger
+from cage_svc.build.presence import Presence
+from cage_svc.build.stage import Stage, in_view, mount_tmpfs, on_stage
+from cagework_core import contract, paths
+from cagework_core.contract import BUILDER_ID
+from cagework_core.errors import BadInput, Unsupported
+from cagework_core.linux import mounts
+from cagework_core.text import show
+from cagework_core.values.build import Job, Layer
+from cagework_core.values.policy import Access
+
+_DEVICE_LINKS = {
+    b"fd": b"/proc/self/fd",
+    b"stdin": b"/proc/self/fd/0",
+    b"stdout": b"/proc/self/fd/1",
+    b"stderr": b"/proc/self/fd/2",
+    b"ptmx": b"pts/ptmx",
+}
+_NO_PROGRAMS = mounts.MS_NOSUID | mounts.MS_NOEXEC
+
+
+class ViewBuilder:
+    def __init__(self, job: Job, *, clean_room: bool) -> None:
+        self._job = job
+        layers = [*job.view.layers, Layer(job.view.root, b"/")]
+        layers = [Layer(on_stage(os.path.realpath(source)), target) for source, target in layers]
+        self._root = layers[-1].source
+        self._stage = Stage()
+        self._merger = Merger(self._stage, Presence(job, clean_room=clean_room), layers)
+
+    def enter(self) -> int:
+        """Makes the view this process's root. Returns an open directory that no path of the view leads to."""
+        self._merger.lay_root()
+        # Plain directories of one mount, so that hard links and renames work between them.
+        for path in contract.WRITABLE:
+            _make_own(in_view(path), 0o1777 if path == b"/tmp" else 0o755)
+        _make_dev()
+        _make_proc()
+        self._expose()
+        self._make_private_copies()
+        offstage = os.open(self._stage.new_directory(), os.O_PATH)
+        mounts.pivot_root(in_view(b"/"))
+        # Only now, when no symlink of the root can lead to the host.
+        os.makedirs(b"/etc", exist_ok=True)
+        for path, content in contract.MADE_UP.items():
+            with open(path, "wb") as file:
+                file.write(content.encode())
+            os.utime(path, (0, 0))
+        return offstage
+
+    def _expose(self) -> None:
+        laid: set[bytes] = set()
+        for path in sorted(self._job.view.exposed):
+            if paths.is_covered(path, laid) or path in (*contract.WRITABLE, *contract.DEVICES):
+                continue
+            laid.add(path)
+            _make_parents(path)
+            source = paths.join(self._root, path)
+            if paths.is_within(path, b"/sys") and stat.S_ISDIR(os.lstat(source).st_mode):  # No overlay takes sysfs.
+                os.mkdir(in_view(path))
+                mounts.bind(source, in_view(path), read_only=True)
+            elif not os.path.lexists(in_view(path)):
+                self._merger.lay_path(path)
+                # /tmp's own rule reaches all below it, so there the mount has to keep `ro` true.
+                if paths.is_within(path, b"/tmp") and stat.S_ISDIR(os.lstat(source).st_mode):
+                    mounts.bind(in_view(path), in_view(path), read_only=True)
+
+    def _make_private_copies(self) -> None:
+        """A build changes nothing on the host, so what it may write is a copy that is its own."""
+        granted = {path for grant in self._job.policy.grants if grant.access is Access.RW for path in grant.paths}
+        for path in sorted(granted - {b"/", *contract.WRITABLE}):
+            if paths.is_covered(path, contract.REPLACED) or not os.path.lexists(target := in_view(path)):
+                continue
+            _make_parents(path)
+            status = os.lstat(target)
+            if stat.S_ISDIR(status.st_mode) and paths.parent(path) == b"/":  # Too large to copy, and throwaway anyway.
+                os.chown(target, BUILDER_ID, BUILDER_ID)
+            elif stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode):
+                self._replace_with_copy(target, status)
+
+    def _replace_with_copy(self, target: bytes, status: os.stat_result) -> None:
+        above, name = os.path.split(target)
+        entries = [(name, status)]
+        if stat.S_ISDIR(status.st_mode):
+            entries += [(name + b"/" + path, found) for path, found in trees.walk(trees.open_directory(target))]
+        holder = self._stage.new_directory()
+        trees.copy(entries, trees.open_directory(above), trees.open_directory(holder), owner=BUILDER_ID)
+        mounts.bind(holder + b"/" + name, target, read_only=False)
+
+
+def _make_own(directory: bytes, mode: int) -> None:
+    os.mkdir(directory)
+    os.chmod(directory, mode)
+    os.chown(directory, BUILDER_ID, BUILDER_ID)
+
+
+def _make_parents(path: bytes) -> None:
+    """Follows no symlink: until the view is the root, one could lead to the host."""
+    for directory in reversed(list(paths.ancestors(path))):
+        if not os.path.lexists(in_view(directory)):
+            os.mkdir(in_view(directory))
+        elif not stat.S_ISDIR(os.lstat(in_view(directory)).st_mode):
+            raise BadInput(f"{show(path)} is not a resolved path: {show(directory)} is not a directory")
+
+
+def _make_dev() -> None:
+    dev = in_view(b"/dev")
+    os.mkdir(dev)
+    for device in contract.DEVICES:
+        os.mknod(in_view(device))
+        mounts.bind(on_stage(device), in_view(device), read_only=True)  # Writes pass; changes of mode do not.
+    for name, target in _DEVICE_LINKS.items():
+        os.symlink(target, dev + b"/" + name)
+    os.mkdir(dev + b"/pts")
+    mounts.mount(b"devpts", dev + b"/pts", b"devpts", _NO_PROGRAMS, b"newinstance,ptmxmode=666,mode=620")
+    os.mkdir(dev + b"/shm")
+    mount_tmpfs(dev + b"/shm")
+    os.chmod(dev + b"/shm", 0o1777)
+
+
+def _make_proc() -> None:
+    os.mkdir(in_view(b"/proc"))
+    try:
+        mounts.mount(b"proc", in_view(b"/proc"), b"proc", _NO_PROGRAMS | mounts.MS_NODEV)
+    except PermissionError:
+        raise Unsupported("cannot mount /proc, as parts of the host's are masked. `cagework doctor` says why") from None

@@ -1,0 +1,110 @@
+"""A supervisor's command: starting it, waiting for it, and clearing away what it leaves."""
+
+import contextlib
+import errno
+import os
+import select
+import signal
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple, NoReturn
+
+from cage_svc.launcher.supervisor import as_cagework_error
+from cagework_core.text import show
+
+CANNOT_EXECUTE, NOT_FOUND, SETUP_FAILED = 126, 127, 125
+
+
+class NotStarted(Exception):
+    def __init__(self, status: int, reason: str) -> None:
+        super().__init__(reason)
+        self.status = status
+
+
+class Ending(NamedTuple):
+    status: int  # The command's own, or 128 + signal.
+    timed_out: bool
+
+
+def find_program(name: bytes, env: Mapping[bytes, bytes]) -> bytes:
+    """The file that a shell would run for this name."""
+    if b"/" in name:
+        return name
+    for directory in env.get(b"PATH", b"/usr/bin:/bin").split(b":"):
+        path = os.path.join(directory or b".", name)
+        if os.path.isfile(path) and os.access(path, os.X_OK):
+            return path
+    raise NotStarted(NOT_FOUND, f"{show(name)}: command not found")
+
+
+def execute(program: bytes, command: Sequence[bytes], env: Mapping[bytes, bytes]) -> NoReturn:
+    try:
+        os.execve(program, list(command), env)
+    except OSError as error:
+        status = NOT_FOUND if error.errno == errno.ENOENT else CANNOT_EXECUTE
+        raise NotStarted(status, f"{show(program)}: {error.strerror}") from None
+
+
+def reset_signals() -> None:
+    """An ignored or blocked signal survives execve, and Python and the service's callers ignore some."""
+    for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+        signal.signal(number, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+
+
+def fork_command(become: Callable[[int], None]) -> int:
+    """Forks a child that runs `become`, and returns its pid once it has executed a program or finished.
+
+    `become` is given the one descriptor that it must leave open. What it raises is raised here as NotStarted.
+    """
+    failures, report = os.pipe()
+    pid = os.fork()
+    if pid == 0:
+        try:
+            become(report)
+        except NotStarted as error:
+            os.write(report, bytes([error.status]) + str(error).encode())
+        except Exception as error:
+            os.write(report, bytes([SETUP_FAILED]) + str(as_cagework_error(error)).encode())
+        finally:
+            os._exit(0)
+    os.close(report)
+    with open(failures, "rb") as pipe:
+        failure = pipe.read()
+    if failure:
+        os.waitpid(pid, 0)
+        raise NotStarted(failure[0], failure[1:].decode())
+    return pid
+
+
+def wait_as_init(pid: int, timeout: float, tick: Callable[[], None] | None = None) -> Ending:
+    """Reaps until the command ends or its time is up, and then kills and reaps the rest of the pid namespace.
+
+    `tick` is called every few milliseconds meanwhile.
+    """
+    deadline = time.monotonic() + timeout if timeout else float("inf")
+    woken, wake = os.pipe2(os.O_NONBLOCK)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    events = select.poll()
+    events.register(woken, select.POLLIN)
+    while (status := _reap(pid)) is None and (left := deadline - time.monotonic()) > 0:
+        if events.poll(min(left, 0.005 if tick else 3600) * 1000):
+            os.read(woken, 4096)
+        if tick:
+            tick()
+    with contextlib.suppress(ProcessLookupError):
+        os.kill(-1, signal.SIGKILL)
+    with contextlib.suppress(ChildProcessError):
+        while True:
+            os.wait()
+    if status is None:
+        return Ending(128 + signal.SIGKILL, timed_out=True)
+    return Ending(status if status >= 0 else 128 - status, timed_out=False)
+
+
+def _reap(wanted: int) -> int | None:
+    while (ended := os.waitpid(-1, os.WNOHANG))[0]:
+        if ended[0] == wanted:
+            return os.waitstatus_to_exitcode(ended[1])
+    return None

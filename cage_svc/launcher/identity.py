@@ -1,0 +1,64 @@
+"""Who a cage's processes are, inside their user namespace and on the host."""
+
+import itertools
+import os
+from typing import NamedTuple
+
+from cagework_core.contract import BUILDER_ID
+from cagework_core.errors import Unsupported
+from cagework_core.linux import capabilities, namespaces
+
+# All that a launcher keeps of root's capabilities: they let it write a user namespace's id maps.
+KEPT_CAPABILITIES = (capabilities.CAP_SETUID, capabilities.CAP_SETGID, capabilities.CAP_SETFCAP)
+
+_NOBODY = 65534
+
+
+class IdMaps(NamedTuple):
+    uid_map: str
+    gid_map: str
+    privileged: bool
+
+    def write(self, pid: int) -> None:
+        namespaces.write_id_maps(pid, self.uid_map, self.gid_map, deny_setgroups=not self.privileged)
+
+
+def builder_maps() -> IdMaps:
+    """Maps the builder to the caller or, if the caller is root, to the host's `nobody`.
+
+    For root every other id is mapped too, so that the supervisor can read what root could.
+    """
+    uids, gids = _own_ranges("uid_map"), _own_ranges("gid_map")
+    if os.geteuid() == 0 and capabilities.holds(*KEPT_CAPABILITIES) and _has_both(uids) and _has_both(gids):
+        return IdMaps(_swapped(uids), _swapped(gids), privileged=True)
+    # Root without capabilities still owns the host's files. /proc's owner tells it from the root of a container.
+    if os.stat("/proc").st_uid == os.geteuid():
+        raise Unsupported("builds never run as the host's root, and leaving it needs CAP_SETUID, SETGID and SETFCAP")
+    return IdMaps(f"{BUILDER_ID} {os.geteuid()} 1", f"{BUILDER_ID} {os.getegid()} 1", privileged=False)
+
+
+def become_builder(maps: IdMaps) -> None:
+    if maps.privileged:
+        os.setgroups([])
+    os.setresgid(BUILDER_ID, BUILDER_ID, BUILDER_ID)
+    os.setresuid(BUILDER_ID, BUILDER_ID, BUILDER_ID)
+    capabilities.drop_capabilities()
+
+
+def _own_ranges(name: str) -> list[range]:
+    with open(f"/proc/self/{name}", "rb") as lines:
+        return [range(int(first), int(first) + int(count)) for first, _, count in map(bytes.split, lines)]
+
+
+def _has_both(ranges: list[range]) -> bool:
+    return all(any(number in ids for ids in ranges) for number in (BUILDER_ID, _NOBODY))
+
+
+def _swapped(ranges: list[range]) -> str:
+    """Every id as itself, but for the builder and `nobody`, who change places."""
+    swaps = {BUILDER_ID: _NOBODY, _NOBODY: BUILDER_ID}
+    lines = []
+    for ids in ranges:
+        cuts = {ids.start, ids.stop, *(number + side for number in swaps if number in ids for side in (0, 1))}
+        lines += [f"{low} {swaps.get(low, low)} {high - low}" for low, high in itertools.pairwise(sorted(cuts))]
+    return "\n".join(lines)

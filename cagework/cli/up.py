@@ -1,0 +1,82 @@
+"""`cagework up`"""
+
+import argparse
+import os
+import select
+import signal
+import stat
+import sys
+
+from cagework import services
+from cagework.processes import ServiceProcess
+from cagework_core import sockets
+from cagework_core.errors import BadInput, Unavailable
+from cagework_core.text import show
+
+_OPTIONS = ("--log", "info")
+
+
+def configure(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--dir", required=True, help="the directory of the sockets; clients set CAGEWORK_DIR to it")
+    parser.add_argument("--only", action="append", choices=sockets.SERVICES, help="start this service alone (repeats)")
+
+
+def run(arguments: argparse.Namespace) -> int:
+    directory, names = os.path.abspath(arguments.dir), list(dict.fromkeys(arguments.only or sockets.SERVICES))
+    _claim(directory, shared=names == ["reader"])
+    if running := [name for name in names if services.answers(sockets.socket_path(directory, name))]:
+        raise BadInput(f"{show(directory)}: the {running[0]} service is already running there")
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    children = {name: ServiceProcess(name, directory, _OPTIONS) for name in names}
+    try:
+        _wait_until_ready(children, reader_is_optional=not arguments.only)
+        print("ready", flush=True)
+        while True:
+            name = _wait_for_a_death(children)
+            print(f"cagework: the {name} service ended, and is started again", file=sys.stderr)
+            children[name] = ServiceProcess(name, directory, _OPTIONS)
+            children[name].wait_until_ready()
+    except KeyboardInterrupt:
+        return 0
+    finally:
+        for child in children.values():
+            child.process.terminate()
+        for child in children.values():
+            child.wait()
+
+
+def _claim(directory: str, *, shared: bool) -> None:
+    """A directory's permissions are all the authentication there is. The reader's socket has a group of its own."""
+    try:
+        os.makedirs(directory, 0o700, exist_ok=True)
+        status, entries = os.stat(directory), os.listdir(directory)
+    except OSError as error:
+        raise BadInput(f"{show(directory)}: {error.strerror}") from None
+    mode = 0o755 if shared else 0o700
+    if status.st_uid != os.geteuid():
+        raise BadInput(f"{show(directory)} belongs to another user")
+    if stat.S_IMODE(status.st_mode) != mode:
+        if not all(entry.endswith(".sock") for entry in entries):
+            raise BadInput(f"{show(directory)} holds other files, and its mode is not {mode:o}. Name a new directory")
+        os.chmod(directory, mode)
+
+
+def _wait_until_ready(children: dict[str, ServiceProcess], *, reader_is_optional: bool) -> None:
+    for name, child in list(children.items()):
+        try:
+            child.wait_until_ready()
+        except Unavailable as error:
+            if name != "reader" or not reader_is_optional or os.geteuid() == 0:
+                raise
+            children.pop(name).wait()
+            if not services.find("reader"):
+                print(f"cagework: {error}. Checks need the host's reader: see `cagework doctor`", file=sys.stderr)
+
+
+def _wait_for_a_death(children: dict[str, ServiceProcess]) -> str:
+    pidfds = {os.pidfd_open(child.process.pid): name for name, child in children.items()}
+    (ended, *_), _, _ = select.select(pidfds, [], [])
+    for pidfd in pidfds:
+        os.close(pidfd)
+    children[pidfds[ended]].wait()
+    return pidfds[ended]

@@ -1,0 +1,91 @@
+"""The Python API for builds."""
+
+import os
+from collections.abc import Iterable
+from typing import TYPE_CHECKING, Any, Self
+
+from cagework.builds import Name, make_build
+from cagework.runs import Output, Runs, to_standard_error
+from cagework.services import Services
+from cagework_core.values.build import Build, Job
+from cagework_core.values.derivation import Attributions, DeriveRequest
+from cagework_core.values.evidence import Denial, Outcome
+from cagework_core.values.report import Rendering, RenderRequest, Report
+from cagework_core.values.run import Mode, RunRequest
+
+if TYPE_CHECKING:
+    from cagework.discovery import Fix, Survey
+
+
+class Client:
+    """Safe to share between threads. Close it, or use it in a `with`, to stop the services that it started.
+
+    The keywords of the methods that take a command are those of `make_build`, named as the command line's options.
+    `output` is called with the build's output as it comes.
+    """
+
+    def __init__(self) -> None:
+        self.services = Services()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self.services.close()
+
+    def check(
+        self,
+        command: Iterable[Name] = (),
+        *,
+        confirm: bool = False,
+        evidence: Name | None = None,
+        output: Output = to_standard_error,
+        **build: Any,
+    ) -> Report:
+        """Builds in the cage, and judges. `evidence` names a file in which to save what was observed."""
+        return self.check_build(make_build(command, **build), confirm=confirm, evidence=evidence, output=output)
+
+    def check_build(
+        self, build: Build, *, confirm: bool = False, evidence: Name | None = None, output: Output = to_standard_error
+    ) -> Report:
+        if evidence is not None:
+            from cagework.files import require_writable, write_atomically
+            from verdict_svc.api import dump_evidence
+
+            require_writable(os.fsencode(evidence))
+        job, case = Runs(self.services, output).observe(build, confirm=confirm)
+        if evidence is not None:
+            write_atomically(os.fsencode(evidence), dump_evidence(job, case))
+        return self.services.ask("verdict", "Judge", case, Report)
+
+    def render(self, report: Report, format: str = "human", *, color: bool = False) -> str:
+        return self.services.ask("verdict", "Render", RenderRequest(report, format, color), Rendering).text
+
+    def derive(self, build: Build) -> Job:
+        return Runs(self.services, to_standard_error).derive(DeriveRequest(build))
+
+    def attribute(self, build: Build, denials: tuple[Denial, ...]) -> Attributions:
+        return Runs(self.services, to_standard_error).attribute(build, denials)
+
+    def cleanroom(self, command: Iterable[Name] = (), *, output: Output = to_standard_error, **build: Any) -> Outcome:
+        """Builds with undeclared files absent."""
+        self.services.prepare("policy", "cage")
+        runs = Runs(self.services, output)
+        job = runs.derive_to_run(DeriveRequest(make_build(command, **build), clean_room=True))
+        outcome = runs.run(RunRequest(job, Mode.CLEAN_ROOM))
+        return outcome._replace(notes=job.notes + outcome.notes)
+
+    def survey(self, command: Iterable[Name] = (), *, output: Output = to_standard_error, **build: Any) -> "Survey":
+        """Builds with the root readable, and lists what was used. It proves nothing."""
+        from cagework.discovery import survey
+
+        return survey(self.services, make_build(command, **build), output)
+
+    def fix(self, command: Iterable[Name] = (), *, output: Output = to_standard_error, **build: Any) -> "Fix":
+        """Finds the declarations that a build lacks, and checks it with them. It changes no file."""
+        from cagework.discovery import fix
+
+        return fix(self.services, make_build(command, **build), output)

@@ -1,0 +1,69 @@
+"""Finding a build's dependencies in one pass, and proving them."""
+
+import os
+from typing import NamedTuple
+
+from cagework.runs import Output, Runs
+from cagework.services import Services
+from cagework_core.errors import BadInput
+from cagework_core.sockets import SERVICES
+from cagework_core.values.build import Build
+from cagework_core.values.derivation import DeriveRequest, Suggestion, SuggestRequest
+from cagework_core.values.evidence import Outcome
+from cagework_core.values.report import Kind, Report
+from cagework_core.values.run import Mode, RunRequest
+
+MOST_BUILDS = 3
+
+
+class Survey(NamedTuple):
+    declare: tuple[str, ...]
+    unused: tuple[str, ...]
+    irreducible: tuple[bytes, ...]
+    outcome: Outcome  # Its `survey_gap` says if the record is incomplete.
+
+
+class Fix(NamedTuple):
+    declare: tuple[str, ...]
+    report: Report  # Of the last check, which had those declarations.
+    builds: int
+
+
+def survey(services: Services, build: Build, output: Output, *, whole_store: bool = False) -> Survey:
+    services.prepare("policy", "cage")
+    runs = Runs(services, output)
+    job = runs.derive_to_run(DeriveRequest(build, whole_store=whole_store))
+    outcome = runs.run(RunRequest(job, Mode.SURVEY))
+    found = _suggest(services, build, outcome.opened)
+    return Survey(*found, outcome._replace(notes=job.notes + outcome.notes))
+
+
+def fix(services: Services, build: Build, output: Output) -> Fix:
+    """A survey finds the dependencies at every depth at once. The builds that remain are for what it cannot see."""
+    if build.out:
+        raise BadInput("fix keeps no output. Run check with --out afterwards")
+    services.prepare(*SERVICES)
+    runs = Runs(services, output)
+    surveyed, builds = survey(services, build, output), 1
+    # A build may need tools that only the store has. They are not offered at first, lest it take them as options.
+    if surveyed.outcome.exit_status and _store_has_more(runs, build):
+        surveyed, builds = survey(services, build, output, whole_store=True), 2
+
+    used, declare = surveyed.outcome.opened, surveyed.declare
+    while True:
+        _, case = runs.observe(build._replace(deps=(*build.deps, *map(os.fsencode, declare))))
+        report, builds = services.ask("verdict", "Judge", case, Report), builds + (case.outcome is not None)
+        # Under enforcement a build can turn, from a probe that stays denied, to a file that the survey never saw.
+        lacking = tuple(finding.path for finding in report.denials if finding.kind is Kind.DECLARABLE)
+        if not lacking or builds == MOST_BUILDS:
+            return Fix(declare, report, builds)
+        used += lacking
+        declare = _suggest(services, build, used).declare
+
+
+def _suggest(services: Services, build: Build, used: tuple[bytes, ...]) -> Suggestion:
+    return services.ask("policy", "Suggest", SuggestRequest(build, used), Suggestion)
+
+
+def _store_has_more(runs: Runs, build: Build) -> bool:
+    return runs.derive(DeriveRequest(build, whole_store=True)).view != runs.derive(DeriveRequest(build)).view

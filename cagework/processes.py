@@ -1,0 +1,59 @@
+"""Services as child processes, which end when their parent does, however it ends."""
+
+import subprocess
+import sys
+from collections.abc import Sequence
+
+from cagework_core.errors import Unavailable
+
+_MODULES = {"reader": "audit_reader_svc", "policy": "policy_svc", "cage": "cage_svc", "verdict": "verdict_svc"}
+_STOP_SECONDS = 15
+
+
+class ServiceProcess:
+    def __init__(self, name: str, directory: str, options: Sequence[str] = ()) -> None:
+        self.name = name
+        # A session of its own keeps a terminal's Ctrl-C from reaching it before its parent has cleaned up.
+        self.process = subprocess.Popen(
+            [sys.executable, "-P", "-m", _MODULES[name], "--dir", directory, "--lifeline", *options],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
+        )
+
+    def wait_until_ready(self) -> None:
+        line = self.process.stdout.readline().decode(errors="replace").strip() if self.process.stdout else ""
+        if line != "ready":
+            raise Unavailable(f"the {self.name} service did not start: {line or 'it exited'}")
+
+    def kill(self) -> None:
+        self.process.kill()
+
+    def wait(self) -> None:
+        try:
+            self.process.wait(_STOP_SECONDS)
+        except subprocess.TimeoutExpired:
+            self.process.kill()
+        self.process.communicate()
+
+
+class PrivateDirectory:
+    """A directory for sockets that is removed even if this process is killed, when no handler of ours could run."""
+
+    def __init__(self) -> None:
+        import tempfile
+
+        self.path = tempfile.mkdtemp(prefix="cagework-")
+        # Services that are still starting may add a socket meanwhile, hence the second try.
+        script = 'read -r _; rm -rf -- "$0" || { sleep 1; rm -rf -- "$0"; }'
+        self._remover = subprocess.Popen(
+            ["/bin/sh", "-c", script, self.path],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.DEVNULL,
+            stderr=subprocess.DEVNULL,
+            env={"PATH": "/usr/bin:/bin"},
+            start_new_session=True,
+        )
+
+    def remove(self) -> None:
+        self._remover.communicate(b"\n")

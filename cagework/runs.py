@@ -1,0 +1,108 @@
+"""The calls of one build, in order."""
+
+import contextlib
+import sys
+import time
+from collections.abc import Callable
+
+from cagework.services import Services
+from cagework_core.errors import BadInput, CageworkError, Unavailable
+from cagework_core.sockets import SERVICES
+from cagework_core.values.build import Build, Job
+from cagework_core.values.derivation import AttributeRequest, Attributions, DeriveRequest
+from cagework_core.values.evidence import CollectRequest, Denial, Evidence, Gap, OpenWatchRequest, Outcome, Watch
+from cagework_core.values.report import Case
+from cagework_core.values.run import Mode, RunEvent, RunRequest
+
+Output = Callable[[bytes], object]
+
+_READER_DEADLINE = 60.0
+
+
+def to_standard_error(data: bytes) -> None:
+    if hasattr(sys.stderr, "buffer"):
+        sys.stderr.buffer.write(data)
+    else:  # A notebook's, or one that the caller has redirected.
+        sys.stderr.write(data.decode(errors="replace"))
+    sys.stderr.flush()
+
+
+class Runs:
+    def __init__(self, services: Services, output: Output) -> None:
+        self._services = services
+        self._output = output
+
+    def derive(self, request: DeriveRequest) -> Job:
+        return self._services.ask("policy", "Derive", request, Job)
+
+    def derive_to_run(self, request: DeriveRequest) -> Job:
+        job = self.derive(request)
+        if not job.command:
+            raise BadInput("no command to run: give one after --, or a recipe with a [build] script")
+        return job
+
+    def attribute(self, build: Build, denials: tuple[Denial, ...]) -> Attributions:
+        return self._services.ask("policy", "Attribute", AttributeRequest(build, denials), Attributions)
+
+    def run(self, request: RunRequest) -> Outcome:
+        cage = self._services.stub("cage")
+        try:
+            with contextlib.closing(cage.stream("Run", request, RunEvent)) as events:
+                for event in events:
+                    if event.outcome is not None:
+                        return event.outcome
+                    self._output(event.output)
+        except Unavailable:
+            self._services.forget(cage)
+            raise
+        raise Unavailable("the cage service ended the run without an outcome")
+
+    def observe(self, build: Build, *, confirm: bool = False) -> tuple[Job, Case]:
+        """All that the verdict service needs. A failure of an instrument is a gap in the evidence, not an error."""
+        self._services.prepare(*SERVICES)
+        job = self.derive_to_run(DeriveRequest(build, clean_room=confirm))
+        evidence, outcome = self._watched_run(job, list_outputs=confirm)
+        attributions = Attributions()
+        if outcome is not None and evidence.gap is Gap.NONE:
+            attributions = self.attribute(build, evidence.denials)
+        case = Case(
+            evidence, outcome, attributions, job.name, job.policy_digest, job.declared_in, job.notes, job.policy.network
+        )
+        if confirm and outcome is not None and outcome.started and evidence.gap is Gap.NONE:
+            case = case._replace(clean_rooms=self._clean_rooms(job, outcome))
+        return job, case
+
+    def _watched_run(self, job: Job, *, list_outputs: bool) -> tuple[Evidence, Outcome | None]:
+        try:
+            watch = self._services.ask("reader", "OpenWatch", OpenWatchRequest(), Watch)
+        except Unavailable as error:
+            return Evidence(Gap.NO_READER, str(error)), None
+        if watch.gap is not Gap.NONE:
+            return Evidence(watch.gap, watch.detail), None
+        try:
+            outcome = self.run(RunRequest(job, Mode.CHECK, watch.nonce, list_outputs))
+        except BaseException as error:
+            self._collect(CollectRequest(watch.handle, wait=0))
+            if isinstance(error, Unavailable):
+                return Evidence(Gap.CAGE_LOST, str(error)), None
+            raise
+        return self._collect(CollectRequest(watch.handle)), outcome
+
+    def _collect(self, request: CollectRequest) -> Evidence:
+        try:
+            return self._services.stub("reader").call("Collect", request, Evidence, _READER_DEADLINE)
+        except CageworkError as error:  # Also a reader that was restarted, and does not know the handle.
+            return Evidence(Gap.READER_LOST, str(error))
+
+    def _clean_rooms(self, job: Job, checked: Outcome) -> tuple[Outcome, ...]:
+        from verdict_svc.api import same_result
+
+        first = self._clean_room(job)
+        return (first,) if same_result(checked, first) else (first, self._clean_room(job))
+
+    def _clean_room(self, job: Job) -> Outcome:
+        time.sleep(1.02 - time.time() % 1)  # Into the next second, so that a build which writes the time shows it.
+        try:
+            return self.run(RunRequest(job._replace(out=b""), Mode.CLEAN_ROOM, list_outputs=True))
+        except CageworkError as error:
+            return Outcome(started=False, failure=str(error))

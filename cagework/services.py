@@ -1,0 +1,122 @@
+"""Finds each service, or starts a private one."""
+
+import importlib
+import os
+import socket
+import threading
+from typing import TYPE_CHECKING, TypeVar
+
+from cagework_core import sockets
+from cagework_core.errors import Unavailable
+
+if TYPE_CHECKING:
+    from cagework.processes import PrivateDirectory, ServiceProcess
+    from cagework_core.rpc.stub import Stub
+
+Reply = TypeVar("Reply")
+
+_PROTOS = {
+    "reader": ("audit_reader_service_pb2", "AuditReader"),
+    "policy": ("policy_service_pb2", "PolicyService"),
+    "cage": ("cage_service_pb2", "Cage"),
+    "verdict": ("verdict_service_pb2", "VerdictService"),
+}
+
+
+def answers(path: str) -> bool:
+    """Whether something listens there that we may reach. A socket file alone can be a dead service's."""
+    with socket.socket(socket.AF_UNIX) as probe:
+        try:
+            probe.connect(sockets.address(path))
+        except OSError:
+            return False
+    return True
+
+
+def find(name: str) -> str | None:
+    """The socket of a running service."""
+    return next(filter(answers, (sockets.socket_path(place, name) for place in sockets.search_path(name))), None)
+
+
+class Services:
+    """Safe to share between threads."""
+
+    def __init__(self) -> None:
+        self._lock = threading.RLock()
+        self._paths: dict[str, str] = {}
+        self._stubs: dict[str, Stub] = {}
+        self._retired: list[Stub] = []  # Other threads may still have calls on them.
+        self._children: dict[str, ServiceProcess] = {}
+        self._starting: set[str] = set()
+        self._directory: PrivateDirectory | None = None
+        self._closed = False
+
+    def prepare(self, *names: str) -> None:
+        """Finds the services anew if they have gone, and starts the missing ones side by side, without waiting."""
+        with self._lock:
+            if self._closed:
+                raise Unavailable("the client is closed")
+            for name in names:
+                if name in self._starting or (name in self._paths and answers(self._paths[name])):
+                    continue
+                if name in self._stubs:
+                    self._retired.append(self._stubs.pop(name))
+                self._paths[name] = find(name) or self._start(name)
+
+    def stub(self, name: str) -> "Stub":
+        with self._lock:
+            if name not in self._stubs:
+                self.prepare(name)
+                os.environ.setdefault("GRPC_VERBOSITY", "ERROR")  # Else it chatters when a service stops.
+                from cagework_core.rpc.stub import Stub  # Slow, so it overlaps with the start of the services.
+
+                module, service = _PROTOS[name]
+                protos = importlib.import_module(f"cagework_core.stubs.{module}").DESCRIPTOR
+                if name in self._starting:
+                    self._starting.remove(name)
+                    self._children[name].wait_until_ready()
+                self._stubs[name] = Stub(name, self._paths[name], protos.services_by_name[service])
+            return self._stubs[name]
+
+    def ask(self, name: str, method: str, request: object, reply: type[Reply]) -> Reply:
+        """A call that is safe to repeat, and so survives the death of the service."""
+        stub = self.stub(name)
+        try:
+            return stub.call(method, request, reply)
+        except Unavailable:
+            self.forget(stub)
+            return self.stub(name).call(method, request, reply)
+
+    def forget(self, stub: "Stub") -> None:
+        """After a failure: the next use finds the service anew, on a connection with no back-off."""
+        with self._lock:
+            if self._stubs.get(stub.name) is stub:
+                self._retired.append(self._stubs.pop(stub.name))
+
+    def close(self) -> None:
+        """Also cancels the calls of other threads."""
+        with self._lock:
+            if self._closed:
+                return
+            self._closed = True
+            # Private services hold nothing that needs an orderly end, and the launcher follows its service.
+            for child in self._children.values():
+                child.kill()
+            for stub in (*self._stubs.values(), *self._retired):
+                stub.close()
+            for child in self._children.values():
+                child.wait()
+            if self._directory:
+                self._directory.remove()
+            self._stubs.clear()
+
+    def _start(self, name: str) -> str:
+        from cagework.processes import PrivateDirectory, ServiceProcess
+
+        self._directory = self._directory or PrivateDirectory()
+        if dead := self._children.get(name):
+            dead.kill()
+            dead.wait()
+        self._children[name] = ServiceProcess(name, self._directory.path)
+        self._starting.add(name)
+        return sockets.socket_path(os.path.abspath(self._directory.path), name)
