@@ -17,6 +17,7 @@ _SECOND = 10**9
 T = TypeVar("T")
 Watch = Callable[[bytes], None]
 _Stamp = tuple[int, int, int, int, int] | None
+Stamps = dict[bytes, _Stamp]
 
 _until_trim = 0  # The bytes that this process may write before it looks at the cache's size again.
 
@@ -27,22 +28,32 @@ def cached(key: tuple[object, ...], derive: Callable[[Watch], T]) -> T:
     `derive` calls `watch(host_path)` before it reads a file, lists a directory or relies on a path's absence. A
     symlink is not followed, so watch `Resolved.host`. The key and the value are plain data, as `marshal` takes it.
     """
+    return entry(key, derive)[0]
+
+
+def entry(key: tuple[object, ...], derive: Callable[[Watch], T]) -> tuple[T, Stamps | None]:
+    """What `cached` gives, with its stamps. There are none if a file is too young for its stamp to be trusted."""
     label = repr((__version__, marshal.version, key)).encode()
     path = os.path.join(directory(), f"{zlib.crc32(label):08x}{_SUFFIX}")
-    if entry := _load(path, label):
-        return cast(T, entry[0])
+    if loaded := _load(path, label):
+        return cast(tuple[T, Stamps], loaded)
 
     started = time.time_ns()
-    stamps: dict[bytes, _Stamp] = {}
+    stamps: Stamps = {}
 
     def watch(host: bytes) -> None:
         if host not in stamps:
             stamps[host] = _stamp(host)
 
     value = derive(watch)
-    if all(_settled(stamp, started) for stamp in stamps.values()):
-        _store(path, marshal.dumps(cast(Any, (label, stamps, value))))
-    return value
+    if not all(_settled(stamp, started) for stamp in stamps.values()):
+        return value, None
+    _store(path, marshal.dumps(cast(Any, (label, stamps, value))))
+    return value, stamps
+
+
+def is_fresh(stamps: Stamps) -> bool:
+    return all(_stamp(host) == stamp for host, stamp in stamps.items())
 
 
 def directory() -> str:
@@ -69,7 +80,7 @@ def _settled(stamp: _Stamp, now: int) -> bool:
     return changed + tick < now
 
 
-def _load(path: str, label: bytes) -> tuple[object] | None:
+def _load(path: str, label: bytes) -> tuple[object, Stamps] | None:
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
             status = os.fstat(file.fileno())
@@ -82,8 +93,7 @@ def _load(path: str, label: bytes) -> tuple[object] | None:
         stored_label, stamps, value = marshal.loads(data[4:])
     except (OSError, EOFError, ValueError, TypeError):
         return None
-    fresh = stored_label == label and all(_stamp(host) == stamp for host, stamp in stamps.items())
-    return (value,) if fresh else None
+    return (value, stamps) if stored_label == label and is_fresh(stamps) else None
 
 
 def _checksum(data: bytes | memoryview) -> bytes:

@@ -11,6 +11,7 @@ from cagework_core.rootfs import Resolved
 from cagework_core.text import show
 from policy_svc import cache
 from policy_svc.compaction import compact
+from policy_svc.memory import remembered
 from policy_svc.places import is_covered_up
 from policy_svc.providers.owners import python_source
 from policy_svc.providers.packages import Packages
@@ -19,7 +20,7 @@ from policy_svc.providers.trees import walk
 from policy_svc.setting import Setting
 from policy_svc.watched import WatchedFS
 
-_FORMAT = 1
+_FORMAT = 2
 _MAX_NOTES = 20
 
 Paths = tuple[bytes, ...]
@@ -37,14 +38,16 @@ class Contents(NamedTuple):
 
 
 def contents_of(setting: Setting, dependencies: Sequence[Dependency]) -> Contents:
+    base = [package.name for package in setting.base_packages]
+
     def derive(watch: cache.Watch) -> tuple[object, ...]:
-        return tuple(_Survey(setting.root.root, dependencies, watch).contents(setting.packages))
+        return tuple(_Inventory(setting.root.root, dependencies, watch).contents(setting.packages, base))
 
     key = ("contents", _FORMAT, setting.root.root, [dependency[:2] for dependency in dependencies])
-    return Contents._make(cache.cached((*key, type(setting.packages).__name__), derive))
+    return Contents._make(remembered((*key, base, type(setting.packages).__name__), derive))
 
 
-class _Survey:
+class _Inventory:
     def __init__(self, root: bytes, dependencies: Sequence[Dependency], watch: cache.Watch) -> None:
         self._dependencies, self._watch = dependencies, watch
         self._trees = {dependency.tree: dependency.name for dependency in dependencies if dependency.tree}
@@ -57,11 +60,11 @@ class _Survey:
         self._compiled: dict[bytes, dict[bytes | None, list[bytes]]] = {}
         self._lost: dict[tuple[str, str], list[bytes]] = {}
 
-    def contents(self, packages: Packages | None) -> Contents:
+    def contents(self, packages: Packages | None, base: Sequence[str]) -> Contents:
         of_trees = {tree: self._tree(tree) for tree in self._trees}
         names = [dependency.name for dependency in self._dependencies if not dependency.tree]
         listings = packages.listings(names, self._watch) if packages and names else ()
-        of_packages = {name: self._package(paths) for name, paths in listings}
+        of_packages = {name: self._package(name, paths) for name, paths in listings}
         files = tuple(of_trees[tree] if tree else of_packages[name] for name, tree, _ in self._dependencies)
         whole, covered = compact(self._view, self._files, self._links, self._directories)
         return Contents(
@@ -72,10 +75,10 @@ class _Survey:
             directories=tuple(sorted(self._directories)),
             placements=tuple((host, at) for host, at in self._view.placements if not is_covered_up(at)),
             kept_links=tuple(sorted(self._kept_links)),
-            notes=self._notes(),
+            notes=self._notes(base),
         )
 
-    def _package(self, paths: list[bytes]) -> Paths:
+    def _package(self, name: str, paths: list[bytes]) -> Paths:
         """A package's paths are resolved in the root alone, so that a tree's symlink cannot steer them elsewhere."""
         files: list[bytes] = []
         for path in paths:
@@ -83,17 +86,23 @@ class _Survey:
             if not found.mode or is_covered_up(found.real):
                 continue
             self._links.update(found.links)
-            self._admit(found, files)
+            if not self._admit(found, files) and not stat.S_ISDIR(found.mode):
+                winner = self._shipper(self._view.resolve(found.real, follow=False))
+                self._lost.setdefault((name, winner), []).append(found.real)
             if found.real.endswith(b".py"):
                 for compiled in self._compiled_from(found.real):
                     self._admit(self._root.resolve(compiled, follow=False), files)
         return tuple(sorted(files))
 
-    def _admit(self, found: Resolved, files: list[bytes]) -> None:
-        if self._view is self._root or self._view.resolve(found.real, follow=False)[::2] == found[::2]:
-            self._record(found, files)
-        elif stat.S_ISDIR(found.mode) and stat.S_ISDIR(self._view.resolve(found.real, follow=False).mode):
-            self._directories.add(found.real)
+    def _admit(self, found: Resolved, files: list[bytes]) -> bool:
+        """Records an entry of the root, unless a tree hides it."""
+        if self._view is not self._root:
+            seen = self._view.resolve(found.real, follow=False)
+            merged = stat.S_ISDIR(found.mode) and stat.S_ISDIR(seen.mode)
+            if seen.links or not seen.mode or (seen.host != found.host and not merged):
+                return False
+        self._record(found, files)
+        return True
 
     def _record(self, found: Resolved, files: list[bytes]) -> None:
         if stat.S_ISDIR(found.mode):
@@ -143,16 +152,18 @@ class _Survey:
                 return self._trees[host]
         return "the root"
 
-    def _notes(self) -> tuple[str, ...]:
+    def _notes(self, base: Sequence[str]) -> tuple[str, ...]:
+        """To take the place of a file of the base is what a dependency is for, and no clash."""
+        lost = [(pair, paths) for pair, paths in self._lost.items() if pair[0] not in base]
         notes = []
-        for (loser, winner), paths in list(self._lost.items())[:_MAX_NOTES]:
+        for (loser, winner), paths in lost[:_MAX_NOTES]:
             what = show(paths[0]) + (f" and {len(paths) - 1} more" if len(paths) > 1 else "")
             if winner:
-                notes.append(f"{show(winner)} and {show(loser)} both ship {what}: the build sees {show(winner)}'s")
+                notes.append(f"{show(winner)} and {show(loser)} both ship {what}: the build sees the first one's")
             else:
                 notes.append(f"{show(loser)} ships {what} where the cage has its own directories: left out")
-        if len(self._lost) > _MAX_NOTES:
-            notes.append(f"{len(self._lost) - _MAX_NOTES} more dependencies ship paths that the build does not see")
+        if len(lost) > _MAX_NOTES:
+            notes.append(f"{len(lost) - _MAX_NOTES} more dependencies ship paths that the build does not see")
         return tuple(notes)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from debian.deb822 import PkgRelation
 
 from cagework_core.errors import BadInput
-from cagework_core.text import quote
+from cagework_core.text import quote, suggest
 from cagework_core.values.build import Document
 from policy_svc.documents import text_of
 from policy_svc.providers.dpkg_status import Relation, relation_of
@@ -18,7 +18,7 @@ FIELDS = ("build-depends", "build-depends-arch", "build-depends-indep")
 # python-debian logs what it cannot parse and carries on, so the form is checked first.
 _RELATION = re.compile(
     r"[a-z0-9][a-z0-9.+-]*(:[a-z0-9-]+)? ?(\( ?(<<|<=|=|>=|>>|<|>) ?[0-9a-zA-Z:+~.-]+ ?\))? ?"
-    r"(\[( ?!?[a-z0-9-]++)++ ?\])?( ?<( ?!?[a-z0-9.+-]++)++ ?>)*+"
+    r"(\[ ?!?[a-z0-9-]+( !?[a-z0-9-]+)* ?\])?( ?< ?!?[a-z0-9.+-]+( !?[a-z0-9.+-]+)* ?>)*"
 )
 # The system and the processor of the architectures whose names do not spell them out as SYSTEM-PROCESSOR.
 _PROCESSORS = {"armel": "arm", "armhf": "arm", "x32": "amd64", "mipsn32": "mips64", "mipsn32el": "mips64el"}
@@ -51,6 +51,8 @@ def source_fields(document: Document) -> dict[str, Field]:
             raise BadInput(f'{document.name}:{index + 1}: neither "Field: value" nor an indented continuation')
         if (name := match[1].lower()) in fields:
             raise BadInput(f"{document.name}:{index + 1}: {match[1]} comes twice in one paragraph")
+        if re.match(r"bu?i?u?ld[-_]?dep", name) and name not in FIELDS:
+            raise BadInput(f"{document.name}:{index + 1}: unknown field {quote(name)}.{suggest(name[:40], FIELDS)}")
         fields[name] = Field(index, index, match[2])
     if "source" not in fields:
         raise BadInput(f"{document.name}:1: not a debian/control: its first paragraph has no Source field")

@@ -61,14 +61,17 @@ class Resolver:
     def _find(self, declaration: Declaration) -> Dependency | None:
         if declaration not in self._found:
             name, folder, origin = declaration
+            where = origin and f"{origin}: "
             if not name:
                 raise BadInput("a dependency's name is empty")
             if b"/" not in name:
                 self._found[declaration] = self._provider.find(os.fsdecode(name)) if self._provider else None
             elif os.path.isdir(tree := os.path.join(folder, name)):
-                self._found[declaration] = Dependency(os.fsdecode(name), os.path.realpath(tree))
+                if (tree := os.path.realpath(tree)) == b"/":
+                    raise BadInput(f'{where}"/" cannot be a dependency. The policy line "ro /" grants it.')
+                self._found[declaration] = Dependency(os.fsdecode(name), tree)
             else:
-                raise BadInput(f"{origin and origin + ': '}the dependency {show(name)} is not a directory")
+                raise BadInput(f"{where}the dependency {show(name)} is not a directory")
         return self._found[declaration]
 
     def _added_by(self, name: bytes) -> list[Declaration]:

@@ -13,8 +13,8 @@ from policy_svc.documents import BOM, read_document, text_of
 def with_declarations(path: bytes, names: Iterable[str]) -> tuple[bytes, bytes]:
     document = read_document(path, limit=recipe.MAX_BYTES)
     text = text_of(document)
-    # No line of a TOML file starts like this, outside a string that a line with "=" has opened.
-    is_control = not path.endswith(b".toml") and re.match(r"(?:\s*+#.*+)*+\s*+[\w-]+[ \t]*:", text)
+    content = (line for line in text.splitlines() if line.strip()[:1] not in ("", "#"))
+    is_control = not path.endswith(b".toml") and re.match(r"[\w-]+[ \t]*:", next(content, ""))
     plain = re.sub(r"\r\n?", "\n", text)
     edited = (_add_to_control if is_control else _add_to_recipe)(document, plain, list(dict.fromkeys(names)))
     mark = BOM if document.content.startswith(BOM) else b""
@@ -77,5 +77,5 @@ def _with_line_ends(old: str, edited: str) -> str:
     old_lines, ends, lines = parts[::2], parts[1::2], edited.split("\n")
     same = next((at for at, (a, b) in enumerate(zip(old_lines, lines, strict=False)) if a != b), len(ends))
     same = min(same, len(ends))
-    added = [ends[min(same, len(ends) - 1)] if ends else "\n"] * (len(lines) - len(old_lines))
+    added = [ends[max(same - 1, 0)] if ends else "\n"] * (len(lines) - len(old_lines))
     return "".join(map(str.__add__, lines, [*(ends[:same] + added + ends[same:])[: len(lines) - 1], ""]))

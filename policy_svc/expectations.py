@@ -11,6 +11,7 @@ from cagework_core.values.policy import Expectation
 from policy_svc import cache, globs
 from policy_svc.documents import read_document
 from policy_svc.language import parse
+from policy_svc.memory import remembered
 from policy_svc.own_rules import locate
 from policy_svc.places import is_covered_up
 from policy_svc.watched import WatchedFS
@@ -66,7 +67,7 @@ def shipped_matcher(root: bytes) -> Matcher:
         return [list(_anchors(entry, fs)) for entry in expectations]
 
     key = ("ambient", _FORMAT, root, [entry.pattern for entry in expectations])
-    return Matcher(expectations, cache.cached(key, derive))
+    return Matcher(expectations, remembered(key, derive))
 
 
 def _is_peer(entry: Expectation) -> bool:

@@ -109,7 +109,7 @@ def _check_path(path: bytes, wanted: str) -> bytes:
 def _unquote(argument: bytes) -> bytes:
     if not argument.startswith(b'"'):
         return argument
-    if not re.fullmatch(rb'"(?:[^"\\]|\\.)*+"', argument):
+    if not re.fullmatch(rb'"(?:[^"\\]|\\.)*"', argument):
         raise BadInput("a quoted path must end with its closing quote, at the end of the line")
     return re.sub(rb"\\(x[0-9a-fA-F]{2}|.)", _unescape, argument[1:-1])
 

@@ -61,6 +61,8 @@ def locate(path: bytes, fs: RootFS) -> tuple[bytes, tuple[bytes, ...], bool]:
     found = fs.resolve(path)
     for count, step in enumerate((*found.links, found.real)):
         if is_cages(step):
+            if not count and plain != path and step == found.real:  # It climbs out again, as in /src/../usr.
+                return locate(plain, fs)
             return step, found.links[:count], True
     return found.real, found.links, bool(found.mode)
 

@@ -44,7 +44,7 @@ def read_recipe(path: bytes, directory: bytes) -> Recipe:
         deps=file.texts("deps", "build"),
         store=place("cage", "store"),
         base=file.text("cage", "base").decode(),
-        policies=tuple(read_document(name, folder) for name in file.texts("cage", "policy")),
+        policies=file.policies(folder),
         env=file.environment(),
         timeout=file.timeout(),
         command=(b"/bin/sh", b"-ec", script) if script.strip() else (),
@@ -104,6 +104,13 @@ class _File:
         except BadInput as error:
             raise BadInput(f"{origin}: {error}") from None
 
+    def policies(self, folder: bytes) -> tuple[Document, ...]:
+        names = self.texts("cage", "policy")
+        try:
+            return tuple(read_document(name, folder) for name in names)
+        except BadInput as error:
+            raise self._fault("cage", "policy", str(error)) from None
+
     def _table(self, name: str) -> dict[str, Any]:
         table = self._data.get(name, {}) if name else self._data
         if not isinstance(table, dict):
@@ -124,7 +131,7 @@ class _File:
         """tomllib keeps no positions, so this looks for the key's first mention after its table's."""
         at = 0
         for word in filter(None, (table, key)):
-            mention = re.compile(rf"""(?:^|[\[{{.,])[ \t"']*+{re.escape(word)}["' \t]*+[]=.]""", re.MULTILINE)
+            mention = re.compile(rf"""(?:^|[\[{{.,])[ \t"']*{re.escape(word)}["' \t]*[]=.]""", re.MULTILINE)
             if found := mention.search(self._text, at):
                 at = found.end() - 1
         line = self._text.count("\n", 0, at) + 1

@@ -84,7 +84,13 @@ class Suggester:
         brings = {declaration: self._reach(declaration) & useful for declaration in declared}
         bringers = Counter(key for keys in brings.values() for key in keys)
         unused = set()
-        for declaration in sorted(declared, key=lambda one: bool(brings[one]) and self._serves(one, useful, paths)):
+
+        def worth(declaration: Declaration) -> int:
+            """First go those that only depend on what is used, the widest first; then those that others pull in."""
+            size = len(self._reach(declaration))
+            return size if brings[declaration] and self._serves(declaration, useful, paths) else -size
+
+        for declaration in sorted(declared, key=worth):
             if all(bringers[key] > 1 for key in brings[declaration]):
                 bringers.subtract(brings[declaration])
                 unused.add(declaration)

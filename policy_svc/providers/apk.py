@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from policy_svc import cache
 from policy_svc.lazy import lazy
+from policy_svc.memory import remembered
 from policy_svc.providers.packages import Need, Packages
 
 INSTALLED = b"/lib/apk/db/installed"
@@ -19,7 +20,7 @@ class Apk(Packages):
 
     @lazy
     def _graph(self) -> _Graph:
-        return cache.cached(("apk", _FORMAT, self.fs.root), lambda watch: _graph(self._records(watch)))
+        return remembered(("apk", _FORMAT, self.fs.root), lambda watch: _graph(self._records(watch)))
 
     @property
     def needs(self) -> Mapping[str, Sequence[Need]]:

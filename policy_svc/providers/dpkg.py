@@ -9,6 +9,7 @@ from cagework_core.paths import join
 from cagework_core.text import show
 from policy_svc import cache
 from policy_svc.lazy import lazy
+from policy_svc.memory import remembered
 from policy_svc.providers.packages import Need, Packages
 
 STATUS = b"/var/lib/dpkg/status"
@@ -50,7 +51,7 @@ class Dpkg(Packages):
 
             return tuple(parse_status(self.read(STATUS, watch) or b"", show(join(self.fs.root, STATUS))))
 
-        return Status._make(cache.cached(("dpkg", _FORMAT, self.fs.root), derive))
+        return Status._make(remembered(("dpkg", _FORMAT, self.fs.root), derive))
 
     @property
     def needs(self) -> Mapping[str, Sequence[Need]]:

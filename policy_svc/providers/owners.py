@@ -6,6 +6,7 @@ from zlib import crc32
 from cagework_core.errors import BadInput
 from cagework_core.rootfs import RootFS
 from policy_svc import cache
+from policy_svc.memory import remembered
 
 _FORMAT = 1
 _PATHS_PER_BUCKET = 32
@@ -22,7 +23,7 @@ class Owners:
 
     def __init__(self, fs: RootFS, kind: str, listings: Listings) -> None:
         self._fs = fs
-        index = cache.cached(("owners", _FORMAT, kind, fs.root), lambda watch: _index(listings(watch)))
+        index = remembered(("owners", _FORMAT, kind, fs.root), lambda watch: _index(listings(watch)))
         self._packages, self._folders, self._buckets = index
         self._spelled: dict[bytes, dict[bytes, list[str]]] = {}
         self._resolved: dict[bytes, dict[bytes, list[str]]] = {}

@@ -10,6 +10,7 @@ from cagework_core.rootfs import RootFS
 from cagework_core.text import show, suggest
 from policy_svc import cache
 from policy_svc.lazy import lazy
+from policy_svc.memory import remembered
 from policy_svc.providers.provider import Dependency
 from policy_svc.providers.trees import walk
 from policy_svc.watched import WatchedFS
@@ -55,7 +56,7 @@ class Store:
         The kernel names what the root's /usr/bin/ar leads to, and an entry with its own /usr/bin/ar mends that.
         """
         trees = tuple(map(self._tree, self._entries))
-        return cache.cached(("store", _FORMAT, self._root, trees), lambda watch: _index(trees, self._root, watch))
+        return remembered(("store", _FORMAT, self._root, trees), lambda watch: _index(trees, self._root, watch))
 
     def _tree(self, entry: str) -> bytes:
         path = os.path.join(self._directory, os.fsencode(entry))

@@ -1,0 +1,113 @@
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from cagework_core.errors import BadInput
+from tests.policy.roots import debian, derive, install, readable, refusal
+
+CONTROL = """\
+# A comment.
+Source: demo
+Build-Depends: a (>= 1.0),
+# b,
+ c [linux-any],
+Build-Depends-Indep: d <!nodoc>
+
+Package: demo
+Depends: b, ${misc:Depends}
+Description: a demo
+ Build-Depends is a field.
+"""
+
+
+@pytest.fixture
+def root(tmp_path):
+    root = debian(tmp_path / "root")
+    for name in "abcd":
+        install(root, name, f"usr/bin/{name}")
+    install(root, "helper", provides="helper-compat (= 13), unversioned")
+    install(root, "build-essential", "usr/bin/make")
+    return root
+
+
+def options(root, text, **fields):
+    (root.parent / "control").write_bytes(text.encode())
+    return {"control": b"control", "directory": root.parent} | fields
+
+
+def declared(root, depends, **fields):
+    return " ".join(derive(root, **options(root, f"Source: demo\nBuild-Depends: {depends}\n", **fields)).declared)
+
+
+def test_the_build_dependencies_are_declared_over_build_essential(root):
+    job = derive(root, **options(root, CONTROL, base=""))
+    assert (job.declared, job.declared_in) == (("a", "c", "d"), bytes(root.parent / "control"))
+    assert {path for path in readable(job) if "dpkg" not in path} == {f"/usr/bin/{n}" for n in ("a", "c", "d", "make")}
+
+
+@pytest.mark.parametrize(
+    ("depends", "expected"),
+    [
+        ("absent | b | a", "b"),
+        ("a (>> 1.0) | b(<<2)", "b"),
+        ("a ( << 2 ) [ amd64 ] < !nocheck >", "a"),
+        ("helper-compat (= 13)", "helper"),
+        ("a:native, b:any, c:amd64", "a b c"),
+        ("a [i386], b [!i386], c [!amd64 !i386], d [i386 any-amd64]", "b d"),
+        ("absent [hurd-any], absent [!linux-any], a [i386] | b", "b"),
+        ("a <!nocheck>, absent <stage1>, b <stage1> <!cross>, absent <!nocheck cross>", "a b"),
+        ("", ""),
+    ],
+)
+def test_relations(root, depends, expected):
+    assert declared(root, depends) == expected
+
+
+def test_build_profiles_come_from_the_builds_environment(root):
+    assert declared(root, "a <!nocheck>, b <nocheck>", env=(b"DEB_BUILD_PROFILES=nodoc nocheck",)) == "b"
+
+
+def test_what_is_not_installed_is_an_error_with_the_command(root):
+    message = refusal(root, **options(root, "Source: x\nBuild-Depends: a (>= 2), b, y | z, unversioned (>= 1)"))
+    assert "control:2: " in message and message.endswith("apt-get satisfy 'a (>= 2), y | z, unversioned (>= 1)'")
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [
+        CONTROL.replace("\n", "\r\n"),
+        "\ufeff" + CONTROL,
+        "\n\n" + CONTROL.replace("\n ", "\n\t").replace(": ", ":\t").replace("\n", " \t\n"),
+        CONTROL.replace("Build-Depends", "build-depends").replace("Source", "SOURCE"),
+        CONTROL.partition("\n\n")[0],
+    ],
+)
+def test_a_control_file_as_people_save_it_reads_like_a_clean_one(root, saved):
+    assert derive(root, **options(root, saved)).declared == ("a", "c", "d")
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("1.0),", "1.0)", "Is a comma missing?"),
+        (" c [", "c [", ":5: neither"),
+        ("# b,", "", ":5: a blank line above"),
+        ("Build-Depends-Indep", "\nBuild-Depends-Indep", ":7: a blank line above"),
+        ("-Indep", "", ":6: Build-Depends comes twice"),
+        ("Build-Depends-Indep", "Build-Depend-Indep", ':6: unknown field "build-depend-indep". Did you mean'),
+        ("Source", "Sauce", "no Source field"),
+        (">= 1.0", ">= :", "no valid version"),
+    ],
+)
+def test_a_fault_that_would_drop_a_dependency_is_refused(root, old, new, message):
+    assert message in refusal(root, **options(root, CONTROL.replace(old, new)))
+
+
+@settings(max_examples=300, derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck))
+@given(st.lists(st.sampled_from([*"a,|()[]<>!: \n1#é", " (>= 1)", " [amd64]", " <!x>", ":any", "\n "]), max_size=8))
+def test_any_relation_is_understood_or_refused(root, caplog, pieces):
+    try:
+        assert declared(root, "a" + "".join(pieces)) in ("a", "")
+    except BadInput as error:
+        assert str(error).isprintable()
+    assert not caplog.records  # python-debian logs what it cannot parse, and carries on.
