@@ -30,6 +30,11 @@ KERNELS = {
     "6.1-arm64": Kernel("bookworm", "arm64", (r"linux-image-6\.1\.[\d.-]+-cloud-arm64",)),
     "6.12-amd64": Kernel("bookworm-security", "amd64", (r"linux-image-6\.12\.\d+\+deb12-cloud-amd64",)),
     "6.12-arm64": Kernel("bookworm-security", "arm64", (r"linux-image-6\.12\.\d+\+deb12-cloud-arm64",)),
+    "7.3-amd64": Kernel(
+        "trixie-backports",
+        "amd64",
+        (r"linux-binary-unsigned-7\.3\.\d+\+deb13-cloud-amd64", r"linux-modules-7\.3\.\d+\+deb13-cloud-amd64"),
+    ),
     "7.3-arm64": Kernel(
         "trixie-backports",
         "arm64",
@@ -89,7 +94,7 @@ def boot(kernel, script, files=None, *, libraries=(), options="", timeout=120) -
     """
     chosen = KERNELS[kernel]
     machine, console = MACHINES[chosen.arch]
-    image = _kernel(chosen)
+    image = kernel_files(chosen)
     with tempfile.TemporaryDirectory() as scratch:
         tree, initrd = Path(scratch, "tree"), Path(scratch, "initrd")
         _place(tree, {"/init": INIT, "/script": script, "/overlay.ko": image / "overlay.ko", **(files or {})})
@@ -111,7 +116,9 @@ def boot(kernel, script, files=None, *, libraries=(), options="", timeout=120) -
     return Booted(found[1], int(found[2]))
 
 
-def _kernel(kernel):
+def kernel_files(kernel):
+    """The directory with its vmlinuz and overlay.ko."""
+
     def fetch(folder):
         apt = Apt(kernel.suite, kernel.arch)
         names = apt.query("pkgnames", "linux-").split()
