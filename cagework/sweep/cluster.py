@@ -1,0 +1,79 @@
+"""A sweep on Dask distributed. Dask places the recipes, and runs those of a lost worker again elsewhere."""
+
+import contextlib
+import sys
+import threading
+import uuid
+from collections.abc import Iterator
+from concurrent.futures import Future
+from typing import Any
+
+import distributed
+
+import cagework
+from cagework.client import Client
+from cagework.sweep.checker import Checker
+from cagework.sweep.result import Result, Task, unchecked
+from cagework.sweep.run import Submit
+from cagework_core import __version__
+from cagework_core.errors import BadInput, CageworkError, Unavailable
+from cagework_core.text import show
+
+
+class Services(distributed.WorkerPlugin):
+    """A worker's connection to the services of its own host, for the length of one sweep."""
+
+    def setup(self, worker: Any) -> None:
+        self._lock = threading.Lock()
+        self._connected: tuple[Client, Checker] | None = None
+
+    def checker(self) -> Checker:
+        """Connects at the first task. `setup` runs in the worker's event loop, which must not wait."""
+        with self._lock:
+            if not self._connected:
+                client = cagework.connect()
+                self._connected = client, Checker(client)
+            return self._connected[1]
+
+    def teardown(self, worker: Any) -> None:
+        with self._lock:
+            if self._connected:
+                self._connected[0].close()
+
+
+def check(plugin: str, version: str, task: Task) -> Result:
+    if version != __version__:
+        return unchecked(task.build.recipe, f"the worker has cagework {__version__}, and the sweep {version}")
+    services: Any = distributed.get_worker().plugins[plugin]
+    checker: Checker = services.checker()
+    return checker.check(task)
+
+
+@contextlib.contextmanager
+def on_cluster(address: str) -> Iterator[Submit]:
+    try:
+        client: Any = distributed.Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
+    except OSError as error:
+        raise Unavailable(f"the Dask scheduler at {show(address)} cannot be reached: {error}") from None
+    except (ValueError, TypeError) as error:
+        raise BadInput(f"--scheduler {show(address)}: {error}") from None
+    plugin = f"cagework-{uuid.uuid4().hex}"
+
+    def submit(task: Task) -> Future[Result]:
+        # A key is of one host's files, so only the host that made a result can reuse it.
+        home = {"workers": [task.previous.host], "allow_other_workers": True} if task.previous else {}
+        future: Future[Result] = client.get_executor(pure=False, **home).submit(check, plugin, __version__, task)
+        return future
+
+    with client:
+        try:
+            client.register_plugin(Services(), name=plugin)
+        except ImportError as error:
+            raise CageworkError(f"the scheduler and its workers need cagework[cluster] installed: {error}") from None
+        if not client.nthreads():
+            print(f"cagework: waiting for a worker to join {show(address)}", file=sys.stderr)
+        try:
+            yield submit
+        finally:
+            with contextlib.suppress(OSError):  # With the scheduler gone, its workers end by themselves.
+                client.unregister_worker_plugin(plugin)
