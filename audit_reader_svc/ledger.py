@@ -82,12 +82,19 @@ class Ledger:
             elif kind == _SYSCALL:
                 if waiting := self._open_events.pop(stamp, None):
                     self._name_program(waiting, text.partition(b" exe=")[2].partition(b" ")[0])
-            elif kind == _DOMAIN:
+            else:
+                self._rare(kind, text)
+
+    def _rare(self, kind: bytes, text: bytes) -> None:
+        try:
+            if kind == _DOMAIN:
                 self._domain(text)
             elif kind == _SECCOMP:
                 self._seccomp(text)
             elif kind == _CONFIG_CHANGE and text.startswith(b"op=set audit_enabled=0 ") and text.endswith(b" res=1"):
                 self.turned_off += 1
+        except (KeyError, ValueError):  # A kernel that is short of memory leaves fields out.
+            telemetry.count("records.malformed")
 
     def _access(self, stamp: bytes, text: bytes) -> None:
         self.heard += 1

@@ -28,6 +28,7 @@ _TICK = 0.05
 # Seconds of silence after which a probe has failed: on a busy host, and when there is already a reason to expect it.
 _PATIENCE, _SHORT_PATIENCE = 2.0, 0.25
 _LONGEST_PROBE = 60.0
+_BEHIND_BYTES = 1 << 20
 
 
 class Reader:
@@ -46,11 +47,11 @@ class Reader:
         telemetry.gauge("records.received", lambda: self._received)
         telemetry.gauge("records.denials", lambda: self._ledger.heard)
         telemetry.gauge("audit.turned_off", lambda: self._ledger.turned_off)
-        if link := self._link:
-            telemetry.gauge("records.lost", lambda: audit.queue_of(link).dropped)
-            telemetry.gauge("queue.bytes", lambda: audit.queue_of(link).used)
-            telemetry.gauge("queue.limit", lambda: audit.queue_of(link).size)
-            threading.Thread(target=self._take_records, args=[link], daemon=True).start()
+        telemetry.gauge("records.lost", lambda: self._queue().dropped)
+        telemetry.gauge("queue.bytes", lambda: self._queue().used)
+        telemetry.gauge("queue.limit", lambda: self._queue().size)
+        if self._link:
+            threading.Thread(target=self._take_records, args=[self._link], daemon=True).start()
 
     def hearing(self, *, catch_up: bool = False) -> Finding:
         """Whether records really arrive. With `catch_up`, all that were written before this call have been taken in.
@@ -83,8 +84,12 @@ class Reader:
         with self._lock:
             tally = self._ledger.claim(handle)
         evidence = self._settle(tally, wait, wanted) if tally else Evidence(*_UNKNOWN)
-        telemetry.count(f"evidence.{'complete' if evidence.gap is Gap.NONE else evidence.gap.name.lower()}")
-        if evidence.gap is not Gap.NONE and wait:
+        if evidence.gap is Gap.NONE:
+            telemetry.count("evidence.complete")
+        elif not wait:
+            telemetry.count("watches.given_up")
+        else:
+            telemetry.count(f"evidence.{evidence.gap.name.lower()}")
             telemetry.log("incomplete evidence", logging.WARNING, gap=evidence.gap.name.lower(), detail=evidence.detail)
         return evidence
 
@@ -113,25 +118,26 @@ class Reader:
         return _LISTENING
 
     def _await_probe(self, name: bytes, arrived: threading.Event, catch_up: bool) -> Finding:
-        started = last_news = time.monotonic()
-        heard = self._ledger.heard
-        probe.provoke(name)
-        while not arrived.wait(_TICK):
-            now = time.monotonic()
+        """Time goes in ticks, so that a pause of this whole process does not count as the kernel's silence."""
+        heard, silence = self._ledger.heard, 0.0
+        for _ in range(round(_LONGEST_PROBE / _TICK)):
+            probe.provoke(name)  # Anew each time: the last one may have been dropped.
+            if arrived.wait(_TICK):
+                return _LISTENING
+            news, heard = self._ledger.heard != heard, self._ledger.heard
+            if news and not catch_up:  # The probe is stuck behind others' records, which prove as much.
+                return _LISTENING
+            silence = 0 if news or self._queue().used > _BEHIND_BYTES else silence + _TICK
             doubted = self._obstacle or self._ledger.turned_off != self._turned_off_when_heard
-            if self._ledger.heard != heard:
-                if not catch_up:  # The probe is stuck behind others' records, which prove as much.
-                    break
-                heard, last_news = self._ledger.heard, now
-            elif now - last_news > (_SHORT_PATIENCE if doubted else _PATIENCE):
+            if silence >= (_SHORT_PATIENCE if doubted else _PATIENCE):
                 return self._obstacle or _SILENT
-            if now - started > _LONGEST_PROBE:
-                return _SWAMPED
-            probe.provoke(name)  # The last one may have been dropped.
-        return _LISTENING
+        return _SWAMPED
+
+    def _queue(self) -> audit.Queue:
+        return audit.queue_of(self._link) if self._link else audit.Queue(0, 0, 0)
 
     def _mishaps(self) -> Mishaps:
-        return Mishaps(audit.queue_of(self._link).dropped if self._link else 0, self._ledger.turned_off)
+        return Mishaps(self._queue().dropped, self._ledger.turned_off)
 
     def _take_records(self, link: socket.socket) -> None:
         try:

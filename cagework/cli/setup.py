@@ -1,4 +1,4 @@
-"""cagework setup"""
+"""`cagework setup`"""
 
 import argparse
 

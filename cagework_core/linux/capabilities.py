@@ -37,14 +37,18 @@ def holds(*capabilities: int) -> bool:
     return all(mask >> capability & 1 for capability in capabilities)
 
 
+def set_capabilities(*, effective: int, permitted: int) -> None:
+    """Takes masks. It empties the inheritable set, and with it the ambient one."""
+    data = struct.pack("6I", effective & 0xFFFFFFFF, permitted & 0xFFFFFFFF, 0, effective >> 32, permitted >> 32, 0)
+    checked(libc.capset(ctypes.create_string_buffer(_VERSION_3), data), "capset")
+
+
 def drop_capabilities(keep: Iterable[int] = ()) -> None:
     """Gives up all the others for good, and reads the result back. Threads that exist already are not affected."""
     kept = sum(1 << capability for capability in keep) & permitted()
     if holds(CAP_SETPCAP):
         _shrink_bounding_set(kept)
-    low, high = kept & 0xFFFFFFFF, kept >> 32
-    data = struct.pack("6I", low, low, 0, high, high, 0)  # An empty inheritable set empties the ambient one.
-    checked(libc.capset(ctypes.create_string_buffer(_VERSION_3), data), "capset")
+    set_capabilities(effective=kept, permitted=kept)
     set_no_new_privs()  # Else uid 0 would regain the bounding set at its next execve.
     if permitted() != kept:
         raise CageworkError(f"capabilities {permitted():#x} remain after dropping all but {kept:#x}")

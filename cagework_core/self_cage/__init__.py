@@ -3,6 +3,7 @@
 import contextlib
 import logging
 import os
+import sys
 from collections.abc import Sequence
 
 from cagework_core import telemetry
@@ -28,13 +29,19 @@ def cage_self(options: Options, *, readable: Sequence[Path] = (), writable: Sequ
     What is left: reading the `readable` trees, changing the `writable` ones, which are made if need be, listening in
     the service's directory, and the descriptors that are open already. A tree that cannot be opened grants nothing.
     The .policy files beside this one say which system calls each service keeps.
+
+    A service that reads files keeps CAP_DAC_READ_SEARCH in the one case where it could not work without: see
+    `_is_shut_out`.
     """
     if len(os.listdir("/proc/self/task")) != 1:
         raise CageworkError(f"the {options.name} service started a thread before it caged itself")
     abi = landlock.abi()
-    programs = [_read_filter(name) for name in ([options.name] if abi > 0 else ["no-landlock", options.name])]
+    programs = [read_filter(name) for name in ([options.name] if abi > 0 else ["no-landlock", options.name])]
     os.umask(0o007 if options.name == "reader" else 0o077)  # Connecting takes the right to write to the socket.
-    capabilities.drop_capabilities()
+    keep = [capabilities.CAP_DAC_READ_SEARCH] if readable and _is_shut_out() else []
+    capabilities.drop_capabilities(keep)
+    if keep:
+        telemetry.log("keeps CAP_DAC_READ_SEARCH", logging.WARNING, why="root started it in a closed directory")
     if abi > 0:
         for directory in writable:
             with contextlib.suppress(OSError):
@@ -47,7 +54,23 @@ def cage_self(options: Options, *, readable: Sequence[Path] = (), writable: Sequ
         install_filter(program)
 
 
-def _read_filter(name: str) -> bytes:
+def _is_shut_out() -> bool:
+    """Whether root without capabilities could not reach the working directory or its own code, as in a closed home."""
+    if os.geteuid() != 0 or not capabilities.holds(capabilities.CAP_DAC_READ_SEARCH):
+        return False
+    held = capabilities.permitted()
+    capabilities.set_capabilities(effective=0, permitted=held)
+    try:
+        for directory in (os.path.dirname(FILTERS), sys.prefix, os.getcwd()):
+            os.close(os.open(directory, os.O_RDONLY))
+    except OSError as error:
+        return isinstance(error, PermissionError)
+    finally:
+        capabilities.set_capabilities(effective=held, permitted=held)
+    return False
+
+
+def read_filter(name: str) -> bytes:
     with open(FILTERS) as table:
         for line in table:
             if line.startswith(f"{name}\t{MACHINE}\t"):
