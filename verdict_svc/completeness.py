@@ -5,6 +5,7 @@ from typing import NamedTuple
 from cagework_core.sockets import READER_GROUP, SYSTEM_READER_DIRECTORY
 from cagework_core.text import show
 from cagework_core.values.evidence import Evidence, Gap, Outcome
+from cagework_core.values.policy import Network
 from cagework_core.values.report import Case
 from verdict_svc.wording import count, subject
 
@@ -67,6 +68,8 @@ def find_doubt(case: Case) -> Doubt | None:
     # A cage that could not be set has no canary either, and that would be the lesser news.
     if case.outcome and not case.outcome.started:
         return _never_started(case, case.outcome)
+    if case.network is Network.HOST:
+        return Doubt("the run had the host's network, whose use leaves no record", "Check it with no `network host`.")
     return _incomplete(case.evidence)
 
 

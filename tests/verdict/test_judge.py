@@ -31,6 +31,7 @@ def spoiled(subject, **fields):
         (case(LOCALE, outcome=FAILED), Verdict.BUILD_FAILED),
         (case(outcome=TIMED_OUT), Verdict.BUILD_FAILED),
         (case(outcome=None), Verdict.NO_EVIDENCE),
+        (case(network=Network.HOST), Verdict.NO_EVIDENCE),
         (spoiled(case(HEADER, outcome=FAILED), gap=Gap.NO_COUNT), Verdict.NO_EVIDENCE),
     ],
 )
