@@ -46,16 +46,19 @@ class Runs:
 
     def run(self, request: RunRequest) -> Outcome:
         cage = self._services.stub("cage")
+        outcome = None
         try:
             with contextlib.closing(cage.stream("Run", request, RunEvent)) as events:
                 for event in events:
-                    if event.outcome is not None:
-                        return event.outcome
-                    self._output(event.output)
+                    if event.output:
+                        self._output(event.output)
+                    outcome = event.outcome
         except Unavailable:
             self._services.forget(cage)
             raise
-        raise Unavailable("the cage service ended the run without an outcome")
+        if outcome is None:
+            raise Unavailable("the cage service ended the run without an outcome")
+        return outcome
 
     def observe(self, build: Build, *, confirm: bool = False) -> tuple[Job, Case]:
         """All that the verdict service needs. A failure of an instrument is a gap in the evidence, not an error."""

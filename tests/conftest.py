@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import cagework
+from tests.support.builds import Shell
 from tests.support.instance import up
 
 pytest_plugins = ["tests.support.audit"]
@@ -45,6 +46,11 @@ def src(tmp_path, monkeypatch):
     (path := tmp_path / "src").mkdir()
     monkeypatch.chdir(path)
     return path
+
+
+@pytest.fixture
+def shell(client, src, tmp_path):
+    return Shell(client, tmp_path)
 
 
 @pytest.fixture

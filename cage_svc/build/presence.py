@@ -15,13 +15,14 @@ class Presence:
         self.kept_links = frozenset(job.view.kept_links)
         grants = job.policy.grants
         self._trees = {path for grant in grants if grant.access is not Access.LIST for path in grant.paths}
-        self._edited = _with_ancestors(map(paths.parent, _WITHHELD | self.kept_links))
+        self._withheld = _WITHHELD.union(job.view.absent)
+        self._edited = _with_ancestors(map(paths.parent, self._withheld | self.kept_links))
         named = [path for grant in grants for path in grant.paths]
         self._closure = _with_ancestors([*named, *job.view.present, *job.view.exposed, *self.kept_links])
 
     def shows(self, path: bytes) -> bool:
         """Given that its directory shows."""
-        if path in _WITHHELD:
+        if path in self._withheld:
             return False
         return not self._clean_room or path in self._closure or paths.is_covered(path, self._trees)
 

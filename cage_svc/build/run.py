@@ -35,7 +35,8 @@ class BuildRun:
         resource.setrlimit(resource.RLIMIT_NOFILE, (self._open_files[1], self._open_files[1]))
         os.fchown(self._log, contract.BUILDER_ID, contract.BUILDER_ID)  # Else /dev/stderr could not be reopened.
         namespaces.set_hostname(contract.HOSTNAME)
-        namespaces.bring_up_loopback()
+        # With 127.0.0.1 alone, glibc would fail a look-up without trying, and the attempt would leave no record.
+        namespaces.bring_up_loopback(second_address=bytes([127, 0, 1, 1]))
 
         destination = output.open_destination(job.out) if job.out else None
         source = sources.Sources(job.src, leave_out=destination)

@@ -126,7 +126,7 @@ def _make_dev() -> None:
 
 def _make_proc() -> None:
     os.mkdir(in_view(b"/proc"))
-    try:
-        mounts.mount(b"proc", in_view(b"/proc"), b"proc", _NO_PROGRAMS | mounts.MS_NODEV)
+    try:  # The supervisor is hidden, since its command line tells of the host.
+        mounts.mount(b"proc", in_view(b"/proc"), b"proc", _NO_PROGRAMS | mounts.MS_NODEV, b"hidepid=ptraceable")
     except PermissionError:
         raise Unsupported("cannot mount /proc, as parts of the host's are masked. `cagework doctor` says why") from None

@@ -40,6 +40,7 @@ def builder_maps() -> IdMaps:
 def become_builder(maps: IdMaps) -> None:
     if maps.privileged:
         os.setgroups([])
+    capabilities.shrink_bounding_set()  # Now, since leaving uid 0 takes away the right to.
     os.setresgid(BUILDER_ID, BUILDER_ID, BUILDER_ID)
     os.setresuid(BUILDER_ID, BUILDER_ID, BUILDER_ID)
     capabilities.drop_capabilities()

@@ -11,14 +11,14 @@ from cagework import services
 from cagework.processes import ServiceProcess
 from cagework_core import sockets
 from cagework_core.errors import BadInput, Unavailable
+from cagework_core.telemetry import LEVELS
 from cagework_core.text import show
-
-_OPTIONS = ("--log", "info")
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dir", required=True, help="the directory of the sockets; clients set CAGEWORK_DIR to it")
     parser.add_argument("--only", action="append", choices=sockets.SERVICES, help="start this service alone (repeats)")
+    parser.add_argument("--log", choices=LEVELS, default="warning", help="info logs every call (default: warning)")
 
 
 def run(arguments: argparse.Namespace) -> int:
@@ -27,14 +27,14 @@ def run(arguments: argparse.Namespace) -> int:
     if running := [name for name in names if services.answers(sockets.socket_path(directory, name))]:
         raise BadInput(f"{show(directory)}: the {running[0]} service is already running there")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    children = {name: ServiceProcess(name, directory, _OPTIONS) for name in names}
+    children = {name: ServiceProcess(name, directory, ["--log", arguments.log]) for name in names}
     try:
         _wait_until_ready(children, reader_is_optional=not arguments.only)
         print("ready", flush=True)
         while True:
             name = _wait_for_a_death(children)
             print(f"cagework: the {name} service ended, and is started again", file=sys.stderr)
-            children[name] = ServiceProcess(name, directory, _OPTIONS)
+            children[name] = ServiceProcess(name, directory, ["--log", arguments.log])
             children[name].wait_until_ready()
     except KeyboardInterrupt:
         return 0

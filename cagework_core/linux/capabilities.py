@@ -47,14 +47,14 @@ def drop_capabilities(keep: Iterable[int] = ()) -> None:
     """Gives up all the others for good, and reads the result back. Threads that exist already are not affected."""
     kept = sum(1 << capability for capability in keep) & permitted()
     if holds(CAP_SETPCAP):
-        _shrink_bounding_set(kept)
+        shrink_bounding_set(kept)
     set_capabilities(effective=kept, permitted=kept)
     set_no_new_privs()  # Else uid 0 would regain the bounding set at its next execve.
     if permitted() != kept:
         raise CageworkError(f"capabilities {permitted():#x} remain after dropping all but {kept:#x}")
 
 
-def _shrink_bounding_set(kept: int) -> None:
+def shrink_bounding_set(kept: int = 0) -> None:
     for capability in itertools.count():
         try:
             if not kept >> capability & 1:

@@ -18,6 +18,7 @@ ALL = CLONE_NEWNS | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID |
 _SIGCHLD = 17
 _AF_INET, _SOCK_DGRAM = 2, 2
 _SIOCSIFFLAGS = 0x8914
+_SIOCSIFADDR = 0x8916
 _IFF_UP = 1
 
 _holding_gil = ctypes.PyDLL(None, use_errno=True)
@@ -52,9 +53,11 @@ def set_hostname(name: str) -> None:
     checked(libc.sethostname(name.encode(), len(name)), "sethostname")
 
 
-def bring_up_loopback() -> None:
+def bring_up_loopback(second_address: bytes = b"") -> None:
     control = checked(libc.socket(_AF_INET, _SOCK_DGRAM, 0), "socket")
     try:
         fcntl.ioctl(control, _SIOCSIFFLAGS, struct.pack("16sH22x", b"lo", _IFF_UP))
+        if second_address:
+            fcntl.ioctl(control, _SIOCSIFADDR, struct.pack("16sH2x4s16x", b"lo:1", _AF_INET, second_address))
     finally:
         os.close(control)

@@ -31,6 +31,12 @@ def debian_root(packages, arch="amd64", suite=SUITE, depends=True) -> Path:
     return once(f"roots/{suite}-{arch}-{packages[0]}-{digest(packages, depends)}", fetch)
 
 
+def mmdebstrap(target):
+    """A real clean root with build-essential, from the mirrors of the system's own sources."""
+    lists = [Path("/etc/apt", name) for name in ("sources.list", "sources.list.d/debian.sources")]
+    run("mmdebstrap", "--quiet", "--variant=buildd", SUITE, target, *filter(Path.exists, lists))
+
+
 def digest(*ingredients) -> str:
     """For the name of a cached directory, so that a changed recipe makes a new one."""
     return hashlib.sha256(repr(ingredients).encode()).hexdigest()[:10]

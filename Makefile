@@ -1,0 +1,53 @@
+# Targets install what they need: Python packages into .venv, and Debian packages with apt.
+PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
+BIN := $(CURDIR)/.venv/bin
+SOURCES := cagework cagework_core audit_reader_svc policy_svc cage_svc verdict_svc
+PROTOS := $(wildcard protos/cagework_core/stubs/*.proto)
+# Audit records are root's to read. The rest of cagework needs no privilege.
+AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI) env PATH="$(BIN):$$PATH"
+listed = $(shell grep -v '^\#' $(1))
+
+.PHONY: demo test test-slow lint bench stubs clean
+
+demo: .venv/.product
+	@tools/install-packages build-essential zlib1g-dev
+	@$(AS_ROOT) examples/first-build/demo.sh
+
+test: lint
+	@tools/install-packages $(call listed,tests/packages.txt)
+	$(AS_ROOT) pytest -q --cov=cage_svc/seccomp --cov-branch --cov-fail-under=100 --cov-report=term-missing:skip-covered tests/seccomp
+	$(AS_ROOT) pytest -q --ignore=tests/seccomp
+
+test-slow: .venv/.dev
+	@tools/install-packages $(call listed,tests/packages.txt)
+	$(AS_ROOT) pytest -m slow
+
+lint: .venv/.dev
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# `make bench ONLY="builds workers"` runs some of them.
+bench: .venv/.bench
+	@tools/install-packages $(call listed,tests/packages.txt benchmarks/packages.txt -h)
+	@$(BIN)/python -m compileall -q $(SOURCES)
+	@$(AS_ROOT) cagework setup
+	@$(AS_ROOT) python -m benchmarks $(ONLY)
+
+stubs: .venv/.product
+
+clean:
+	rm -rf .venv .cache cagework_core/stubs
+
+.venv/bin/pip:
+	@$(PYTHON) -c 'import sys; sys.exit("cagework needs Python 3.11 or later" if sys.version_info < (3, 11) else 0)'
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || tools/install-packages python3-venv
+	$(PYTHON) -m venv .venv
+
+.venv/.product: EXTRAS :=
+.venv/.dev: EXTRAS := [dev]
+.venv/.bench: EXTRAS := [dev,bench]
+.venv/.product .venv/.dev .venv/.bench: pyproject.toml $(PROTOS) | .venv/bin/pip
+	$(BIN)/pip install --quiet --editable '.$(EXTRAS)'
+	@touch $@

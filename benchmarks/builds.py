@@ -1,0 +1,103 @@
+"""What a cage costs a real build, and the clean room and the survey beside their peers."""
+
+import shutil
+import socket
+import subprocess
+import tempfile
+import threading
+import time
+from collections.abc import Iterator
+from pathlib import Path
+
+import cagework
+from benchmarks.measure import Figure, compare, timed
+from benchmarks.setting import quiet, services_up
+from cagework.client import Client
+from cagework_core.contract import ENVIRONMENT
+from tests.support.material import SUITE, debian_source, mmdebstrap
+
+_NETLINK_AUDIT = 9
+
+
+def run() -> Iterator[Figure]:
+    source = debian_source("libgpg-error")
+    with services_up(), cagework.connect() as client:
+        yield _overhead(client, source)
+        yield from _verdict_delay(client)
+        yield _survey(client, source)
+        yield _clean_room(client)
+
+
+def _bare(source: Path, script: str, *prefix: str) -> float:
+    """In memory and with the cage's environment, so that only the cage differs. Making the copy is not counted."""
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as scratch:
+        shutil.copytree(source, copy := Path(scratch, "src"), symlinks=True)
+        env = ENVIRONMENT | {b"TMPDIR": scratch.encode()}
+        command = [*prefix, "sh", "-ec", script]
+        return timed(lambda: subprocess.run(command, cwd=copy, env=env, capture_output=True, check=True))
+
+
+def _overhead(client: Client, source: Path) -> Figure:
+    script = "./configure && make && make -C tests check TESTS="
+
+    def caged() -> None:
+        report = client.check(["sh", "-ec", script], src=source, base="build-essential", deps=_TOOLS, output=quiet)
+        if report.exit_status or report.verdict == "no_evidence":
+            raise RuntimeError(f"the caged build did not run to its end: {report.reason}")
+
+    ours, bare = zip(*[(timed(caged), _bare(source, script)) for _ in range(7)], strict=True)
+    return Figure("libgpg-error: a whole check", ours, "s", "the bare build", bare, at_most=1.03)
+
+
+# All that the bare build finds and uses, so that the two do the same work.
+_TOOLS = ("libreadline-dev", "gettext", "file")
+
+
+def _verdict_delay(client: Client) -> Iterator[Figure]:
+    """Timed from the count's arrival on an audit socket of the benchmark's own."""
+    counts: list[float] = []
+    records = socket.socket(socket.AF_NETLINK, socket.SOCK_RAW, _NETLINK_AUDIT)
+    records.bind((0, 1))
+    records.settimeout(0.5)
+
+    def listen() -> None:
+        while records.fileno() >= 0:
+            try:
+                record = records.recv(9000)
+            except OSError:
+                continue
+            if b"status=deallocated" in record and b"denials=1\0" not in record + b"\0":  # Not the reader's probe.
+                counts.append(time.perf_counter())
+
+    threading.Thread(target=listen, daemon=True).start()
+    with records, tempfile.TemporaryDirectory() as src:
+        for name, script in (("hermetic", "date"), ("impure", "cat /usr/include/readline/*.h")):
+            delays = []
+            for _ in range(21):
+                client.render(client.check(["sh", "-c", script], src=src, base="build-essential", output=quiet))
+                delays.append(time.perf_counter() - counts[-1])
+            yield Figure(f"From the kernel's count to the printed verdict, {name}", delays, at_most=0.020)
+
+
+def _survey(client: Client, source: Path) -> Figure:
+    script = "./configure"
+    tracer = ["strace", "-f", "--seccomp-bpf", "-e", "trace=open,openat,execve", "-o", "/dev/null"]
+    ours, traced = [], []
+    for _ in range(7):
+        bare = _bare(source, script)
+        ours.append(timed(lambda: client.survey([script], src=source, base="build-essential", output=quiet)) - bare)
+        traced.append(_bare(source, script, *tracer) - bare)
+    return Figure("libgpg-error's configure: time added by survey", ours, "s", "strace", traced, at_most=0.2)
+
+
+def _clean_room(client: Client) -> Figure:
+    with tempfile.TemporaryDirectory() as src, tempfile.TemporaryDirectory() as roots:
+        return compare(
+            f"A clean room for build-essential on {SUITE}",
+            lambda: client.cleanroom(["true"], src=src, base="build-essential"),
+            "mmdebstrap",
+            lambda: mmdebstrap(Path(tempfile.mkdtemp(dir=roots), "root")),
+            rounds=2,
+            warm_up=False,
+            at_most=0.01,
+        )

@@ -1,0 +1,2 @@
+/out/checksum: checksum.c
+	$(CC) -O2 -o $@ $< -lz

@@ -1,0 +1,55 @@
+"""One build with the root readable."""
+
+import os
+import signal
+
+from tests.support.builds import eventually, running, write
+from tests.support.command import cagework, report
+from tests.support.instance import children
+
+PROGRAM = "#include <stdio.h>\n#include <readline/readline.h>\nint main(void) { return 0; }\n"
+
+
+def test_it_lists_what_to_declare_and_what_went_unused_and_that_is_enough(services, src):
+    write(src / "a.c", PROGRAM)
+    build = ["--", "gcc", "a.c", "-o", "/out/a"]
+    found = report("survey", "--dep", "cpio", *build)
+    assert (found["status"], found["complete"], found["unused"]) == (0, True, ["cpio"])
+    assert sorted(found["declare"]) == ["gcc", "libreadline-dev"]
+    checked = report("check", *(word for name in found["declare"] for word in ("--dep", name)), *build)
+    assert (checked["verdict"], checked["output_hash"]) == ("hermetic", found["output_hash"])
+
+
+def test_it_never_says_hermetic_and_gives_the_commands_status(services, src, outside):
+    unowned = write(outside / "=\x1b[2J\nname", "")
+    result = cagework("survey", "--", "sh", "-c", 'cat "$0"; exit 9', unowned)
+    assert result.returncode == 9
+    assert "hermetic" not in result.stdout.lower()
+    assert rf'"{outside}/=\x1b[2J\nname"' in result.stdout
+    assert cagework("survey", "--", "no-such-program").returncode == 127
+    assert cagework("survey", "--no-such-option").returncode == 125
+
+
+def test_it_cannot_write_to_the_root(shell, outside):
+    outside.chmod(0o777)
+    assert shell(f"touch /tmp/a; ! touch {outside}/a", method="survey").outcome.exit_status == 0
+    assert not os.listdir(outside)
+
+
+def test_an_overflowed_record_says_so(client, services, src, outside):
+    files = [write(outside / name, "") for name in "ab"]
+    flood = "sleep 987655; perl -e 'for (1..20000) { open F, $_ for @ARGV }' $0 $1; exec sleep 987656"
+
+    def stall_the_supervisor(_):
+        (supervisor,) = children(services.pid_of("launcher"))
+        os.kill(supervisor, signal.SIGSTOP)
+        os.kill(int(eventually(lambda: running("^sleep 987655"))[0]), signal.SIGINT)
+        os.kill(int(eventually(lambda: running("^sleep 987656"))[0]), signal.SIGINT)
+        os.kill(supervisor, signal.SIGCONT)
+
+    flooded = client.survey(
+        ["sh", "-c", f"exec 3>&1 >/dev/null 2>&1; echo >&3; {flood}", *files], output=stall_the_supervisor
+    )
+    assert "max_queued_events" in flooded.outcome.survey_gap
+    calm = client.survey(["cat", *files])
+    assert (calm.outcome.survey_gap, calm.irreducible) == ("", tuple(map(os.fsencode, files)))
