@@ -7,8 +7,11 @@ def main() -> None:
     options, _ = parse_options("policy")
 
     from cagework_core.rpc.server import serve
+    from cagework_core.self_cage import cage_self
+    from policy_svc import cache
     from policy_svc.servicer import DESCRIPTOR, PolicyService
 
+    cage_self(options, readable=["/"], writable=[cache.directory()])
     serve(options, DESCRIPTOR, PolicyService())
 
 

@@ -23,7 +23,7 @@ def derive(request: DeriveRequest) -> Job:
     from policy_svc.derivation import Derivation
     from policy_svc.setting import Setting
 
-    derivation = Derivation(Setting(request.build))
+    derivation = Derivation(Setting(request.build, request.whole_store))
     if not request.clean_room:
         return derivation.job()
 

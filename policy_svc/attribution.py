@@ -8,6 +8,7 @@ from cagework_core.text import show
 from cagework_core.values.derivation import Attribution, Attributions
 from cagework_core.values.evidence import Denial
 from cagework_core.values.policy import Expectation
+from policy_svc import probes
 from policy_svc.expectations import Matcher, own_matcher, shipped_expectations, shipped_matcher
 from policy_svc.lazy import lazy
 from policy_svc.places import is_covered_up
@@ -36,7 +37,7 @@ class Attributor:
         self._matched.update(covering)
         if reads and not covering:
             covering = self._shipped.covering(path)
-        expectation = covering[0] if covering else None
+        expectation = covering[0] if covering else probes.expectation_of(denial)
         if not path.startswith(b"/") or b"\0" in path or is_covered_up(path):
             return Attribution(expectation=expectation)
         if not reads:

@@ -16,10 +16,11 @@ class Base(NamedTuple):
 
 
 _SHELL = ("/bin/sh", "env")
-# What a generated configure script, libtool and Automake's rules run. The compiler and make are dependencies.
+# What configure, libtool and Automake's rules ran for fribidi, gzip, hello, less, libffi, libgpg-error and pkgconf.
+# The compiler and make are dependencies.
 _AUTOTOOLS = """
-    awk basename bash cat chmod cmp cp cut date dd diff dirname echo egrep expr false fgrep find grep head hostname
-    install ln ls mkdir mktemp mv nproc printf rm rmdir sed sleep sort tail touch tr true uname uniq wc xargs
+    arch awk basename bash cat chmod cmp cp cut date dd diff dirname echo expr getconf grep gzip hostname install ln ls
+    mkdir mktemp mv od rm rmdir sed sleep sort tail touch tr true uname uniq wc
 """
 BASES = {
     "none": Base(),

@@ -17,7 +17,7 @@ _LINK_FARMS = (b"/", b"/bin", b"/sbin", b"/usr/bin", b"/usr/sbin", b"/etc/altern
 def present_in(derivation: Derivation) -> tuple[bytes, ...]:
     """The closure's own, and the links that no package owns (alternatives, applets) if they lead to granted files."""
     contents, fs, packages = derivation.contents, derivation.setting.view, derivation.setting.packages
-    granted = {path for grant in derivation.policy.grants if grant.access != Access.LIST for path in grant.paths}
+    granted = derivation.readable
     present = {*contents.links, *contents.directories, *derivation.runtime.links, *derivation.own.links}
     present.update(path for grant in derivation.own.grants if grant.access == Access.LIST for path in grant.paths)
     folders = {*contents.directories, *map(parent, granted), *map(parent, present)}

@@ -20,7 +20,7 @@ from policy_svc.providers.trees import walk
 from policy_svc.setting import Setting
 from policy_svc.watched import WatchedFS
 
-_FORMAT = 2
+_FORMAT = 3
 _MAX_NOTES = 20
 
 Paths = tuple[bytes, ...]

@@ -8,9 +8,10 @@ from cagework_core.values.build import Job, Layer, View
 from cagework_core.values.policy import Access, Grant, Policy
 from policy_svc.bases import runtime
 from policy_svc.contents import Paths, contents_of
+from policy_svc.drop_ins import undeclared_drop_ins
 from policy_svc.expectations import shipped_expectations
 from policy_svc.own_rules import resolve_rules
-from policy_svc.places import CONTRACT_GRANTS, is_covered_up
+from policy_svc.places import CONTRACT_GRANTS, is_covered_up, readable_by
 from policy_svc.profile import load_profile
 from policy_svc.providers.provider import Dependency
 from policy_svc.setting import Setting
@@ -23,11 +24,14 @@ class Derivation:
     def __init__(self, setting: Setting) -> None:
         self.setting = setting
         self.dependencies = [*setting.base_packages, *setting.dependencies]
-        self.contents = contents_of(setting, self.dependencies)
+        self.contents = contents_of(setting, [*self.dependencies, *setting.offered])
+        if setting.offered:  # They are in the view, and neither granted nor the user's concern.
+            files = self.contents.files[: len(self.dependencies)]
+            self.contents = self.contents._replace(files=files, loose=files, whole=(), notes=())
         self.runtime = runtime(setting.base_name, setting.root)
         self.base_grants = tuple(grant for grant in self.runtime.grants if self._shows(grant.paths[0]))
         own = setting.spec.own
-        self.own = resolve_rules(own.grants, setting.view if own.grants else setting.root)
+        self.own = resolve_rules(own.grants, setting.view)
         self.notes = (*self.runtime.notes, *self.contents.notes, *self.own.notes)
         profile = load_profile(PROFILE)
         self.policy = Policy(
@@ -39,6 +43,8 @@ class Derivation:
             needs=tuple(dict.fromkeys((*profile.needs, *own.needs))),
             name=profile.name,
         )
+        self.readable = readable_by(self.policy.grants)
+        self.absent = tuple(undeclared_drop_ins(setting.view, self.readable))
 
     def job(self, present: Paths = ()) -> Job:
         spec, contents = self.setting.spec, self.contents
@@ -47,7 +53,7 @@ class Derivation:
         whole = [Grant(Access.RO, contents.whole, "directories that hold nothing but files of the dependencies")]
         return Job(
             name=spec.name,
-            view=View(self.setting.root.root, layers, contents.kept_links, self.own.exposed, present),
+            view=View(self.setting.root.root, layers, contents.kept_links, self.own.exposed, present, self.absent),
             policy=self.policy._replace(grants=self._grants(contents.loose, whole)),
             policy_digest=digest(self.policy),
             src=spec.src,
@@ -64,7 +70,8 @@ class Derivation:
         """Whether the view has the root's own entry at this path, and not a dependency's."""
         setting = self.setting
         return not is_covered_up(path) and (
-            not setting.trees or setting.view.resolve(path, follow=False) == setting.root.resolve(path, follow=False)
+            setting.view is setting.root
+            or setting.view.resolve(path, follow=False) == setting.root.resolve(path, follow=False)
         )
 
     def _grants(self, files: Iterable[Paths], more: Iterable[Grant] = ()) -> tuple[Grant, ...]:

@@ -34,6 +34,8 @@ def explain(derivation: Derivation, path: bytes) -> Explanation:
     for step in (*links, real):
         if is_covered_up(step) and not is_cages(step) and not any(is_within(step, top) for top in exposed):
             absent = "the cage leaves this part of the root out, unless a policy line names it"
+        if step in derivation.absent:
+            absent = "it is undeclared, and a tool that reads all of this directory would stop at it"
     is_directory = stat.S_ISDIR(fs.resolve(real, follow=False).mode)
     rules = tuple(
         grant._replace(paths=(top,))

@@ -1,5 +1,7 @@
 """Which paths of the view are the cage's own, and not the root's."""
 
+from collections.abc import Iterable
+
 from cagework_core import contract
 from cagework_core.values.policy import Access, Grant
 
@@ -12,6 +14,10 @@ CONTRACT_GRANTS = (
     Grant(Access.RO, tuple(contract.MADE_UP), "contract: made up for the run"),
     Grant(Access.LIST, (b"/",), "contract: every name is visible"),
 )
+
+
+def readable_by(grants: Iterable[Grant]) -> set[bytes]:
+    return set().union(*(grant.paths for grant in grants if grant.access != Access.LIST))
 
 
 def is_covered_up(path: bytes) -> bool:

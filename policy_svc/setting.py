@@ -18,7 +18,8 @@ from policy_svc.spec import Declaration, read_spec
 
 
 class Setting:
-    def __init__(self, build: Build) -> None:
+    def __init__(self, build: Build, whole_store: bool = False) -> None:
+        self._whole_store = whole_store
         self.spec = spec = read_spec(build)
         self.root = RootFS(spec.root)
         self.packages: Packages | None = None
@@ -61,8 +62,17 @@ class Setting:
         return [found for found in self._resolver.expand(declarations, self.spec.recipe) if found.tree]
 
     @lazy
+    def offered(self) -> list[Dependency]:
+        """The undeclared entries of the store that a survey lays below the trees."""
+        if not self.store or not self._whole_store:
+            return []
+        declared = {found.tree for found in self.trees}
+        return list({entry.tree: entry for entry in self.store.entries() if entry.tree not in declared}.values())
+
+    @lazy
     def view(self) -> RootFS:
-        return RootFS(self.root.root, [(found.tree, b"/") for found in self.trees]) if self.trees else self.root
+        layers = [(found.tree, b"/") for found in (*self.trees, *self.offered)]
+        return RootFS(self.root.root, layers) if layers else self.root
 
     def closure_of(self, declarations: Iterable[Declaration]) -> list[Dependency]:
         """What these declarations bring, beyond the base."""

@@ -3,7 +3,7 @@
 import contextlib
 import os
 from collections import Counter
-from collections.abc import Iterable, Set
+from collections.abc import Collection, Iterable, Set
 
 from cagework_core.errors import BadInput
 from cagework_core.paths import is_covered, join, parent
@@ -11,11 +11,11 @@ from cagework_core.rootfs import RootFS
 from cagework_core.text import show
 from cagework_core.values.derivation import Suggestion
 from cagework_core.values.evidence import Denial
-from cagework_core.values.policy import Access
 from policy_svc.attribution import READING, Attributor
 from policy_svc.derivation import Derivation
 from policy_svc.elf.closure import closure
-from policy_svc.places import CONTRACT_GRANTS
+from policy_svc.places import CONTRACT_GRANTS, readable_by
+from policy_svc.probes import perhaps_probed
 from policy_svc.providers.provider import Dependency
 from policy_svc.spec import Declaration
 
@@ -27,10 +27,9 @@ class Suggester:
         self._derivation, self._setting = derivation, derivation.setting
         self._reaches: dict[Declaration, set[_Key]] = {}
 
-    def suggest(self, used: Iterable[bytes]) -> Suggestion:
+    def suggest(self, used: Collection[bytes]) -> Suggestion:
         derivation = self._derivation
-        given = (*CONTRACT_GRANTS, *derivation.base_grants, *derivation.own.grants)
-        free = {path for grant in given if grant.access != Access.LIST for path in grant.paths}
+        free = readable_by((*CONTRACT_GRANTS, *derivation.base_grants, *derivation.own.grants))
         files = zip(derivation.dependencies, derivation.contents.files, strict=True)
         bringers = {path: _key(dependency) for dependency, paths in files for path in paths}
         paths = [path for path in dict.fromkeys(map(_checked, used)) if not is_covered(path, free)]
@@ -38,7 +37,8 @@ class Suggester:
         attributor = Attributor(self._setting)
         beyond = {path: attributor.attribute(Denial(path, READING)) for path in paths if path not in bringers}
         expected = {path for path, attribution in beyond.items() if attribution.expectation}
-        spared = expected | _loaded_only_by(expected, paths, self._setting.view)
+        probed = perhaps_probed(beyond, used)
+        spared = expected | _collateral(expected, probed, paths, self._setting.view)
         lacking = {path: attribution.provider for path, attribution in beyond.items() if path not in spared}
         needed = {self._front(path, provider) for path, provider in lacking.items() if provider}
         return Suggestion(
@@ -128,9 +128,12 @@ def _checked(path: bytes) -> bytes:
     return path
 
 
-def _loaded_only_by(expected: Set[bytes], used: Iterable[bytes], fs: RootFS) -> set[bytes]:
-    """A survey lets an expected plugin load, and its libraries with it. Under enforcement none of them is reached."""
-    collateral = _loaded(fs, (path for path in expected if _may_load(path, fs)))
+def _collateral(expected: Set[bytes], probed: Set[bytes], used: Iterable[bytes], fs: RootFS) -> set[bytes]:
+    """The libraries that only an expected plugin loads, or only a probe opens, since a survey lets both go ahead.
+
+    If the build needs one of them after all, the enforcing build says so.
+    """
+    collateral = _loaded(fs, (path for path in expected if _may_load(path, fs))).union(probed)
     if not collateral - expected:
         return set()
     return collateral - _loaded(fs, (path for path in used if path not in collateral and _may_load(path, fs)))

@@ -37,6 +37,7 @@ class View(NamedTuple):
     kept_links: tuple[bytes, ...] = ()
     exposed: tuple[bytes, ...] = ()
     present: tuple[bytes, ...] = ()
+    absent: tuple[bytes, ...] = ()
 
 
 class Job(NamedTuple):

@@ -16,6 +16,7 @@ STATUS = b"/var/lib/dpkg/status"
 _FORMAT = 1
 # What a package's scripts make on every system, and its list leaves out.
 _GENERATED = {
+    "base-files": [b"/etc/profile"],
     "ca-certificates": [b"/etc/ssl/certs/ca-certificates.crt"],
     "libc-bin": [b"/etc/ld.so.cache"],
     "locales": [b"/usr/lib/locale/locale-archive"],
@@ -88,9 +89,9 @@ class Dpkg(Packages):
         diversions = {path: (to, by) for path, to, by in zip(lines[::3], lines[1::3], lines[2::3], strict=False)}
         for package in status.packages if packages is None else packages:
             name = package.partition(":")[0]
-            stem = os.fsencode(f"/var/lib/dpkg/info/{name}")
-            listing = self.read(stem + os.fsencode(f":{status.packages[package][0]}.list"), watch)
-            listing = self.read(stem + b".list", watch) if listing is None else listing
+            installed = Installed(*status.packages[package])
+            stem = f"{name}:{installed.arch}" if installed.multi_arch == "same" else name
+            listing = self.read(os.fsencode(f"/var/lib/dpkg/info/{stem}.list"), watch)
             if listing is None and packages is not None:
                 raise BadInput(f"{show(package)} is installed, but dpkg has no list of its files. Install it again.")
             paths = [path for path in (listing or b"").split(b"\n") if path.startswith(b"/") and path != b"/."]

@@ -8,7 +8,7 @@ from cagework_core.rootfs import RootFS
 from policy_svc import cache
 from policy_svc.memory import remembered
 
-_FORMAT = 1
+_FORMAT = 2
 _PATHS_PER_BUCKET = 32
 
 Listings = Callable[[cache.Watch], Iterable[tuple[str, list[bytes]]]]

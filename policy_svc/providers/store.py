@@ -41,6 +41,9 @@ class Store:
             )
         return Dependency(self._name(entries[0]), self._tree(entries[0])) if entries else None
 
+    def entries(self) -> list[Dependency]:
+        return [Dependency(self._name(entry), self._tree(entry)) for entry in self._entries]
+
     def explain_missing(self, names: Sequence[str]) -> str:
         advice = suggest(names[0][:80], map(show, self._named)) if len(names) == 1 else ""
         return f"{', '.join(map(show, names))}: not in the store {show(self._directory)}.{advice}"

@@ -67,8 +67,8 @@ def build(root=None, *deps, policy=None, **fields) -> Build:
     return Build(**{"directory": b"/", "deps": tuple(map(os.fsencode, deps))} | fields)
 
 
-def derive(*words, clean_room=False, **fields):
-    return api.derive(DeriveRequest(build(*words, **fields), clean_room))
+def derive(*words, clean_room=False, whole_store=False, **fields):
+    return api.derive(DeriveRequest(build(*words, **fields), clean_room, whole_store))
 
 
 def rules(job, access=Access.RO) -> set[str]:

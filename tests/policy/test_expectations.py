@@ -85,3 +85,19 @@ def test_shipped_expectations_do_not_excuse_a_write(root):
 @pytest.mark.parametrize("path", ["/usr/bin/gcc-12", "/usr/include/zlib.h", "/usr/lib/libz.so.1", "/etc/motd"])
 def test_shipped_expectations_leave_real_inputs_as_debt(root, path):
     assert not attribute(build(root), path).expectation
+
+
+@pytest.mark.parametrize(
+    ("path", "programs", "expected"),
+    [
+        (b"/usr/lib/libz.so.1", (b"/usr/sbin/ldconfig",), True),
+        (b"/usr/lib/libz.so.1", (b"/usr/sbin/ldconfig", b"/usr/bin/ld"), False),
+        (b"/usr/lib/libz.so.1", (b"/src/ldconfig",), False),
+        (b"/usr/lib/libz.so.1", (b"/usr/bin/ps",), False),
+        (b"/usr/lib/libz.so.1", (), False),
+        (b"/usr/include/zlib.h", (b"/usr/sbin/ldconfig",), False),
+    ],
+)
+def test_a_programs_probe_is_expected_of_that_program_alone(root, path, programs, expected):
+    found = api.attribute(AttributeRequest(build(root), (Denial(path, ("fs.read_file",), 1, programs),)))
+    assert bool(found.entries[0].expectation) == expected

@@ -144,3 +144,10 @@ def test_what_a_clean_room_keeps(root):
     assert present >= {"/usr/bin/cc", "/etc/alternatives/cc"}
     assert not present & {"/usr/bin/owned", "/usr/bin/through", "/usr/share/stranger", "/usr/bin/c++", "/loop"}
     assert derive(root, "gcc").view.present == ()
+
+
+def test_only_undeclared_drop_ins_are_absent(root):
+    install(root, "a", "usr/share/aclocal/a.m4", "usr/share/aclocal/link.m4 -> a.m4")
+    install(root, "b", "usr/share/aclocal/b.m4", "usr/share/b.m4")
+    assert derive(root, "a").view.absent == (b"/usr/share/aclocal/b.m4",)
+    assert derive(root, "a", policy="ro /usr/share").view.absent == ()

@@ -100,3 +100,10 @@ def test_the_store_provides_what_the_root_was_asked_for(root, store):
 
 def test_a_missing_store_is_an_error(root, tmp_path):
     assert "cannot read the store" in refusal(root, store=tmp_path / "missing")
+
+
+def test_a_survey_can_be_offered_the_whole_store_with_nothing_more_granted(root, store):
+    job = derive(root, "make", store=store, whole_store=True)
+    tops = [os.path.basename(layer.source) for layer in job.view.layers if layer.target == b"/"]
+    assert (tops, readable(job)) == ([b"make", b"1a2b3c-zlib", b"db-utils"], {"/usr/bin/make"})
+    assert derive(root, whole_store=True) == derive(root)

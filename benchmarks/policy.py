@@ -1,0 +1,136 @@
+"""The policy service: owners against dpkg, warm requests, and growth with ten times the input."""
+
+import os
+import random
+import subprocess
+import sys
+import tempfile
+import tracemalloc
+from collections.abc import Callable, Iterator
+from functools import partial
+from pathlib import Path
+
+from benchmarks.measure import Figure, compare, timed
+from cagework_core.values.build import Build, Document
+from cagework_core.values.derivation import AttributeRequest, DeriveRequest
+from cagework_core.values.evidence import Denial
+from policy_svc import api
+
+HOST = Build(base="build-essential")
+
+
+def run() -> Iterator[Figure]:
+    yield from _on_this_host()
+    with tempfile.TemporaryDirectory() as scratch:
+        folder = Path(scratch)
+        yield from _growth("a tree of 100,000 files", partial(_tree, folder), 10_000)
+        yield from _growth("packages of 100,000 files", partial(_packages, folder), 10_000)
+        yield from _growth("1,000 store dependencies", partial(_store, folder), 100)
+    yield from _growth("50,000 denials and 5,000 expectations", _denials, 5_000)
+
+
+def _on_this_host() -> Iterator[Figure]:
+    lists = sorted(Path("/var/lib/dpkg/info").glob("*.list"))
+    listed = [path for file in lists for path in file.read_bytes().splitlines() if path.startswith(b"/usr/")]
+    paths = [path for path in random.Random(0).sample(listed, 3000) if os.path.isfile(path)][:1000]
+    request = AttributeRequest(HOST, _reads([os.path.realpath(path) for path in paths]))
+    yield compare(
+        "owners of 1,000 paths",
+        lambda: api.attribute(request),
+        "dpkg -S",
+        lambda: subprocess.run(["dpkg", "-S", *paths], capture_output=True, check=False),
+        rounds=5,
+        at_most=0.1,
+    )
+    few = request._replace(denials=request.denials[:10])
+    api.derive(DeriveRequest(HOST))
+    yield Figure("warm Derive, build-essential", _rounds(lambda: api.derive(DeriveRequest(HOST))), at_most=0.02)
+    yield Figure("warm Attribute, 10 denials", _rounds(lambda: api.attribute(few)), at_most=0.01)
+    yield Figure("warm Derive for a clean room", _rounds(lambda: api.derive(DeriveRequest(HOST, clean_room=True))))
+    yield compare(
+        "cagework policy, build-essential",
+        _python("-m", "cagework", "policy", "--base", "build-essential"),
+        "python -c pass",
+        _python("-c", "pass"),
+    )
+
+
+def _rounds(action: Callable[[], object]) -> list[float]:
+    return [timed(action) for _ in range(15)]
+
+
+def _python(*words: str) -> Callable[[], object]:
+    return lambda: subprocess.run([sys.executable, *words], stdout=subprocess.DEVNULL, check=True)
+
+
+def _reads(paths: list[bytes]) -> tuple[Denial, ...]:
+    return tuple(Denial(path, ("fs.read_file",)) for path in paths)
+
+
+def _growth(name: str, prepare: Callable[[int], Callable[[], object]], size: int) -> Iterator[Figure]:
+    large, small = prepare(10 * size), prepare(size)
+    yield compare(f"{name}: time", large, "a tenth of it", small, rounds=5, at_most=12)
+    yield Figure(f"{name}: peak memory", [_peak(large)], "MiB", "a tenth of it", [_peak(small)], at_most=12)
+
+
+def _peak(action: Callable[[], object]) -> float:
+    tracemalloc.start()
+    action()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / (1 << 20)
+
+
+def _cold(build: Build, changed: Path) -> Callable[[], object]:
+    """Touching something that the derivation read makes it start afresh."""
+
+    def derive() -> object:
+        changed.touch()
+        return api.derive(DeriveRequest(build))
+
+    return derive
+
+
+def _fill(top: Path, group: int, count: int = 100) -> list[str]:
+    names = [f"/usr/share/group{group}/file{number}" for number in range(count)]
+    (top / f"usr/share/group{group}").mkdir(parents=True)
+    for name in names:
+        (top / name[1:]).touch()
+    return names
+
+
+def _empty_root(folder: Path) -> bytes:
+    (folder / "root").mkdir(exist_ok=True)
+    return bytes(folder / "root")
+
+
+def _tree(folder: Path, files: int) -> Callable[[], object]:
+    tree = folder / f"tree{files}"
+    for group in range(files // 100):
+        _fill(tree, group)
+    return _cold(Build(root=_empty_root(folder), base="none", deps=(bytes(tree),)), tree)
+
+
+def _store(folder: Path, entries: int) -> Callable[[], object]:
+    store = folder / f"store{entries}"
+    for group in range(entries):
+        _fill(store / f"entry{group}", group, 10)
+    deps = tuple(b"entry%d" % group for group in range(entries))
+    return _cold(Build(root=_empty_root(folder), base="none", store=bytes(store), deps=deps), store / "entry0")
+
+
+def _packages(folder: Path, files: int) -> Callable[[], object]:
+    root = folder / f"root{files}"
+    (database := root / "var/lib/dpkg").joinpath("info").mkdir(parents=True)
+    groups = range(files // 100)
+    for group in groups:
+        (database / f"info/p{group}.list").write_text("\n".join(_fill(root, group)))
+    paragraph = "Package: p{}\nStatus: install ok installed\nArchitecture: all\nEssential: yes\n\n"
+    (database / "status").write_text("".join(map(paragraph.format, groups)))
+    return _cold(Build(root=bytes(root)), database / "status")
+
+
+def _denials(count: int) -> Callable[[], object]:
+    lines = b"".join(b"expect /opt/group%d/*.h\n" % group for group in range(count // 10))
+    denials = _reads([b"/opt/group%d/file%d.%c" % (n // 10, n, b"ch"[n % 2]) for n in range(count)])
+    return lambda: api.attribute(AttributeRequest(HOST._replace(policies=(Document(lines),)), denials))
