@@ -1,5 +1,6 @@
 """Small pieces of English that the reasons and the formats share."""
 
+import re
 from collections.abc import Sequence
 
 from cagework_core.text import show
@@ -26,6 +27,7 @@ _VERBS = {
     "ptrace": "trace",
 }
 _PROGRAMS_NAMED = 3
+_UP_TO_NAME = re.compile(rb"\A.*/(?:\w+-linux-\w+-(?=.))?", re.DOTALL)  # People know x86_64-linux-gnu-ld as ld.
 
 
 def count(number: int, noun: str) -> str:
@@ -48,7 +50,7 @@ def subject(denial: Denial | Finding) -> str:
 
 def action(finding: Finding) -> str:
     """What was tried, as in "cc1 tried to read"."""
-    names = list(dict.fromkeys(show(program.rpartition(b"/")[2]) for program in finding.programs))
+    names = list(dict.fromkeys(show(_UP_TO_NAME.sub(b"", program)) for program in finding.programs))
     verbs = (verb for start, verb in _VERBS.items() for blocker in finding.blockers if blocker.startswith(start))
     verb = next(verbs, None) or f"use ({show(','.join(finding.blockers))})"
     return f"{some(names, _PROGRAMS_NAMED) or 'the build'} tried to {verb}"

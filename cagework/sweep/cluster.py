@@ -1,6 +1,7 @@
 """A sweep on Dask distributed. Dask places the recipes, and runs those of a lost worker again elsewhere."""
 
 import contextlib
+import logging
 import sys
 import threading
 import uuid
@@ -14,7 +15,7 @@ import cagework
 from cagework.client import Client
 from cagework.sweep.checker import Checker
 from cagework.sweep.result import Result, Task, unchecked
-from cagework.sweep.run import Submit
+from cagework.sweep.run import Pending, Submit
 from cagework_core import __version__
 from cagework_core.errors import BadInput, CageworkError, Unavailable
 from cagework_core.text import show
@@ -44,13 +45,14 @@ class Services(distributed.WorkerPlugin):
 def check(plugin: str, version: str, task: Task) -> Result:
     if version != __version__:
         return unchecked(task.build.recipe, f"the worker has cagework {__version__}, and the sweep {version}")
-    services: Any = distributed.get_worker().plugins[plugin]
-    checker: Checker = services.checker()
-    return checker.check(task)
+    worker: Any = distributed.get_worker()
+    checker: Checker = worker.plugins[plugin].checker()
+    return checker.check(task)._replace(host=worker.ip)  # The scheduler knows a host by its address alone.
 
 
 @contextlib.contextmanager
 def on_cluster(address: str) -> Iterator[Submit]:
+    logging.disable()  # Dask logs a traceback for each lost connection. The results say what was lost.
     try:
         client: Any = distributed.Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
     except OSError as error:
@@ -59,10 +61,14 @@ def on_cluster(address: str) -> Iterator[Submit]:
         raise BadInput(f"--scheduler {show(address)}: {error}") from None
     plugin = f"cagework-{uuid.uuid4().hex}"
 
-    def submit(task: Task) -> Future[Result]:
+    def submit(task: Task) -> Pending:
+        if client.status != "running":
+            lost: Future[Result] = Future()
+            lost.set_exception(Unavailable("the Dask scheduler went away"))
+            return lost
         # A key is of one host's files, so only the host that made a result can reuse it.
         home = {"workers": [task.previous.host], "allow_other_workers": True} if task.previous else {}
-        future: Future[Result] = client.get_executor(pure=False, **home).submit(check, plugin, __version__, task)
+        future: Pending = client.submit(check, plugin, __version__, task, pure=False, **home)
         return future
 
     with client:
@@ -75,5 +81,6 @@ def on_cluster(address: str) -> Iterator[Submit]:
         try:
             yield submit
         finally:
-            with contextlib.suppress(OSError):  # With the scheduler gone, its workers end by themselves.
-                client.unregister_worker_plugin(plugin)
+            if client.status == "running":  # With the scheduler gone, its workers end by themselves.
+                with contextlib.suppress(OSError):
+                    client.unregister_worker_plugin(plugin)

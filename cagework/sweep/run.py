@@ -3,7 +3,8 @@
 import contextlib
 import queue
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, Protocol
 
 import cagework
 from cagework.sweep.checker import Checker
@@ -11,7 +12,16 @@ from cagework.sweep.database import Database
 from cagework.sweep.result import Result, Task, unchecked
 from cagework_core.values.build import Build
 
-Submit = Callable[[Task], Future[Result]]
+
+class Pending(Protocol):
+    """A future, of the standard library's kind or of Dask's."""
+
+    def add_done_callback(self, callback: Callable[[Any], object], /) -> None: ...
+
+    def result(self) -> Result: ...
+
+
+Submit = Callable[[Task], Pending]
 
 
 @contextlib.contextmanager
@@ -25,8 +35,8 @@ def on_this_host(jobs: int) -> Iterator[Submit]:
 def sweep(builds: Sequence[Build], submit: Submit, database: Database, jobs: int, fresh: bool) -> Iterator[Result]:
     """One result for each build, in the order in which they end. At most `jobs` are out at a time."""
     waiting = list(reversed(builds))
-    out: dict[Future[Result], bytes] = {}
-    ended: queue.SimpleQueue[Future[Result]] = queue.SimpleQueue()
+    out: dict[Pending, bytes] = {}
+    ended: queue.SimpleQueue[Pending] = queue.SimpleQueue()
     while waiting or out:
         while waiting and len(out) < jobs:
             build = waiting.pop()
@@ -38,7 +48,10 @@ def sweep(builds: Sequence[Build], submit: Submit, database: Database, jobs: int
         try:
             result = future.result()
         except Exception as error:  # Whatever befell one recipe, the others go on.
-            result = unchecked(recipe, f"its check was lost: {type(error).__name__}: {error}")
+            # It is not saved, since an earlier result may well hold still.
+            cause = str(error).partition("\n")[0] or type(error).__name__
+            yield unchecked(recipe, f"its check was lost: {cause}")
+            continue
         if not result.reused:
             database.save(result)
         yield result

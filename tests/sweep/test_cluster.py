@@ -51,6 +51,7 @@ def test_a_worker_killed_half_way_loses_no_recipe(farm, cluster):
     assert sweep.returncode == 1
     assert [recipe["verdict"] for recipe in recipes] == ["hermetic", "impure"] * 4
     assert len(client.nthreads()) == 1
+    assert {recipe["host"] for recipe in recipes} == {LOOPBACK}
 
     farm.add("r0", "true", deps=["no-such-package"])
     again = farm.sweep(*words)
@@ -59,6 +60,20 @@ def test_a_worker_killed_half_way_loses_no_recipe(farm, cluster):
     ] * 7
     plugins = client.run(lambda dask_worker: list(dask_worker.plugins))
     assert not [name for names in plugins.values() for name in names if name.startswith("cagework")]
+
+
+def test_a_lost_scheduler_leaves_no_recipe_unreported(farm, cluster):
+    client, _ = cluster
+    for number in range(4):
+        farm.add(f"r{number}", "sleep 100" if number else "true")
+    command = [*CAGEWORK, "sweep", "--format", "json", *farm.words("--scheduler", client.scheduler.address, "-j", "1")]
+    with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as sweep:
+        wait_for(lambda: saved(farm.database) == ["r0"])
+        client.cluster.close()
+        output, log = sweep.communicate()
+    assert [recipe["verdict"] for recipe in json.loads(output)["recipes"]] == ["hermetic"] + ["no_evidence"] * 3
+    assert (sweep.returncode, saved(farm.database)) == (4, ["r0"])
+    assert b"Traceback" not in log
 
 
 def test_a_scheduler_that_does_not_answer_gets_one_line(farm):

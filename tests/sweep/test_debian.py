@@ -17,5 +17,6 @@ def test_real_sources(tmp_path):
     swept = report("sweep", tmp_path, "--database", tmp_path / "sweep.sqlite", timeout=3600)
     recipes = {recipe["name"]: recipe for recipe in swept["recipes"]}
     assert swept["judged"] == len(recipes) >= 12
+    assert not swept["verdicts"]["build_failed"]
     assert {recipes[name]["verdict"] for name in ("tree", "zlib", "cjson")} == {"hermetic"}
     assert recipes["libgpg-error"]["declare"][0] == "libreadline-dev"

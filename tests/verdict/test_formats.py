@@ -154,6 +154,8 @@ def test_the_human_report():
     subject = case(
         LOCALE,
         denied(b"/usr/bin/mt-gnu", "cpio", RUN, programs=(b"/usr/bin/dash",)),
+        denied(b"/usr/bin/mt-gnu", "cpio", programs=(b"/usr/bin/dash",)),
+        denied(b"/usr/lib/libz.a", "zlib1g-dev", programs=(b"/usr/bin/x86_64-linux-gnu-ld.bfd",)),
         NETWORK,
         HEADER,
         name="demo",
@@ -168,6 +170,7 @@ impure  demo: 2 undeclared dependencies and 1 irreducible denial
 
   zlib1g-dev
     cc1 tried to read /usr/include/zlib.h  (2 times)
+    ld.bfd tried to read /usr/lib/libz.a
   cpio
     dash tried to run /usr/bin/mt-gnu
 
@@ -180,9 +183,9 @@ Add to `build` under [deps] in demo.toml:
 If the build is right without it, keep it denied and expect it, under [cage] in demo.toml:
   expect = ["[[]::1]:53"]
 
-expected  1 denial: locale files
+expected  1 denial: /usr/share/locale/locale.alias
 unmatched expect /usr/bin/gcc (demo.toml:9) matched nothing
-evidence  complete: 6 records with the canary, as the kernel counted
+evidence  complete: 8 records with the canary, as the kernel counted
 output    {HASH}
 """
     )
@@ -208,7 +211,7 @@ def test_two_hundred_denials_read_as_a_few_actions():
     text = rendered(case(*entries), "human")
     assert text.count("\n") < 25
     assert "and 47 more in /usr/include/p1\n" in text
-    assert "expected  50 denials: locale files\n" in text
+    assert "expected  50 denials: 50 in /usr/share/locale\n" in text
 
 
 def test_colour_only_adds_colour():

@@ -1,18 +1,19 @@
 """The report for people: the verdict, the debt as a few actions, and then the small print."""
 
 import json
+import os
 import shlex
-from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from cagework_core.paths import parent
 from cagework_core.policy_text import quote_pattern
 from cagework_core.text import show
 from cagework_core.values.report import Finding, Kind, Report, Verdict
 from verdict_svc.paint import Paint, painter
-from verdict_svc.wording import action, count, line, some, subject, summary
+from verdict_svc.wording import action, count, line, subject, summary
 
 # How much of each list is shown. The JSON report has all.
-_PROVIDERS, _FILES, _IRREDUCIBLE, _REASONS = 12, 3, 10, 3
+_PROVIDERS, _FILES, _IRREDUCIBLE, _EXPECTATIONS = 12, 3, 10, 3
 
 
 def render(report: Report, color: bool = False) -> str:
@@ -63,25 +64,33 @@ def _irreducible(findings: Sequence[Finding], paint: Paint) -> Iterator[str]:
         yield from _findings(findings, _IRREDUCIBLE, paint)
 
 
+def _first(findings: Sequence[Finding], limit: int) -> tuple[list[Finding], list[Finding]]:
+    """One finding for each subject, those to show and the rest. A shell reads each program that it fails to run."""
+    subjects: dict[tuple[bytes, str], Finding] = {}
+    for finding in findings:
+        subjects.setdefault((finding.path, finding.peer), finding)
+    distinct = list(subjects.values())
+    if len(distinct) == limit + 1:  # "and 1 more" would take the line that it needs.
+        limit += 1
+    return distinct[:limit], distinct[limit:]
+
+
 def _findings(findings: Sequence[Finding], limit: int, paint: Paint) -> Iterator[str]:
-    # "and 1 more" would take the line that the finding needs.
-    shown = findings if len(findings) <= limit + 1 else findings[:limit]
+    shown, rest = _first(findings, limit)
     for finding in shown:
         asides = [f"{finding.count:,} times"] if finding.count > 1 else []
         asides += [line(finding.why)] if finding.why else []
         aside = paint("aside", f"  ({'; '.join(asides)})") if asides else ""
         yield f"    {paint('aside', action(finding))} {subject(finding)}{aside}"
-    if rest := findings[len(shown) :]:
-        yield paint("aside", f"    and {len(rest):,} more{_place(rest)}")
+    if rest:
+        place = _place(rest)
+        yield paint("aside", f"    and {len(rest):,} more" + (f" in {place}" if place else ""))
 
 
 def _place(findings: Sequence[Finding]) -> str:
-    """The directory that holds them all, if one does."""
-    folders = {finding.path.rpartition(b"/")[0] + b"/" for finding in findings}
-    first, last = min(folders), max(folders)
-    while not last.startswith(first):
-        first = first[: first.rindex(b"/", 0, -1) + 1] if first.count(b"/") > 1 else b""
-    return f" in {show(first.rstrip(b'/'))}" if len(first) > 1 else ""
+    """The directory that holds them all, if one below the root does."""
+    folders = {parent(finding.path) if finding.path.startswith(b"/") else b"/" for finding in findings}
+    return show(os.path.commonpath(list(folders)).rstrip(b"/"))
 
 
 def _in_recipe(report: Report) -> bool:
@@ -105,8 +114,7 @@ def _declaration(report: Report, paint: Paint) -> Iterator[str]:
 
 
 def _expectation(report: Report, findings: Sequence[Finding], paint: Paint) -> Iterator[str]:
-    shown = findings if len(findings) <= _IRREDUCIBLE + 1 else findings[:_IRREDUCIBLE]
-    subjects = dict.fromkeys(finding.path or finding.peer.encode() for finding in shown)
+    subjects = (finding.path or finding.peer.encode() for finding in _first(findings, _IRREDUCIBLE)[0])
     patterns = [quote_pattern(name) for name in subjects if name]
     if not patterns:
         return
@@ -125,13 +133,26 @@ def _toml(text: str) -> str:
     return json.dumps(text, ensure_ascii=not text.isprintable())
 
 
+def _fold(expected: Sequence[Finding]) -> str:
+    """A few words for each of the commonest expectations."""
+    groups: dict[str, list[Finding]] = {}
+    for finding in expected:
+        groups.setdefault(finding.why, []).append(finding)
+    commonest = sorted(groups.values(), key=len, reverse=True)
+    others = ", and others" if len(commonest) > _EXPECTATIONS else ""
+    return ", ".join(map(_gist, commonest[:_EXPECTATIONS])) + others
+
+
+def _gist(findings: Sequence[Finding]) -> str:
+    if len(set(map(subject, findings))) == 1:
+        return subject(findings[0])
+    place = _place(findings)
+    return f"{len(findings):,} " + (f"in {place}" if place else f"such as {min(map(subject, findings), key=len)}")
+
+
 def _small_print(report: Report) -> Iterator[tuple[str, str]]:
     if expected := [finding for finding in report.denials if finding.kind is Kind.EXPECTED]:
-        reasons = Counter(line(finding.why) or subject(finding) for finding in expected)
-        yield (
-            "expected",
-            f"{count(len(expected), 'denial')}: {some([why for why, _ in reasons.most_common()], _REASONS)}",
-        )
+        yield "expected", f"{count(len(expected), 'denial')}: {_fold(expected)}"
     for expectation in report.unmatched:
         origin = f" ({line(expectation.origin)})" if expectation.origin else ""
         yield "unmatched", f"expect {show(expectation.pattern)}{origin} matched nothing"
