@@ -20,9 +20,10 @@ def main() -> None:
     parser = argparse.ArgumentParser(prog="audit_reader_svc", description="Turn audit records into evidence.")
     parser.add_argument("--queue-mib", type=int, default=QUEUE_BYTES >> 20, help="room for records that wait")
     parser.add_argument("--watches", type=int, default=Limits().watches, help="the most that may be open at once")
+    parser.add_argument("--calls", type=int, default=512, help="the most that may be under way at once")
     options, arguments = parse_options("reader", parser)
-    if not 1 <= arguments.queue_mib < 2048 or arguments.watches < 1:
-        raise BadInput("--queue-mib must be from 1 to 2047, and --watches at least 1")
+    if not 1 <= arguments.queue_mib < 2048 or min(arguments.watches, arguments.calls) < 1:
+        raise BadInput("--queue-mib must be from 1 to 2047, and --watches and --calls at least 1")
 
     source = open_source(arguments.queue_mib << 20)  # The one step that needs a capability.
     if source.link:
@@ -40,6 +41,7 @@ def main() -> None:
         options,
         DESCRIPTOR,
         Servicer(reader),
+        calls=arguments.calls,
         ends=[reader.failed],
         healthy=lambda: reader.hearing().gap is Gap.NONE,
         message_bytes=MAX_REQUEST_BYTES,
