@@ -60,6 +60,9 @@ class BuildRun:
             *_note("special files left out of /src", source.skipped),
             *_note("special files left out of /out", made.skipped),
         ]
+        blind_to_udp = self._plan.handled.net and not self._plan.handled.net & landlock.CONNECT_SEND_UDP
+        if mode is Mode.CHECK and blind_to_udp:
+            notes.append("The network namespace blocks UDP, and so name look-ups, but this kernel does not record it.")
         return Outcome(
             started=True,
             exit_status=ending.status,

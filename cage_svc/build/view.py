@@ -1,5 +1,6 @@
 """Makes a build's view and enters it: the root and its layers, what the policy names, and the contract paths."""
 
+import contextlib
 import os
 import stat
 
@@ -42,6 +43,7 @@ class ViewBuilder:
             _make_own(in_view(path), 0o1777 if path == b"/tmp" else 0o755)
         _make_dev()
         _make_proc()
+        self._forget_binary_formats()
         self._expose()
         self._make_private_copies()
         offstage = os.open(self._stage.new_directory(), os.O_PATH)
@@ -53,6 +55,14 @@ class ViewBuilder:
                 file.write(content.encode())
             os.utime(path, (0, 0))
         return offstage
+
+    def _forget_binary_formats(self) -> None:
+        """The kernel runs a registered interpreter, such as qemu-user, with no check by Landlock and no record.
+
+        Mounting binfmt_misc gives this user namespace an empty table of its own, for good.
+        """
+        with contextlib.suppress(OSError):  # A kernel without it has none, and one before 6.7 proves nothing anyway.
+            mounts.mount(b"binfmt_misc", self._stage.new_directory(), b"binfmt_misc")
 
     def _expose(self) -> None:
         laid: set[bytes] = set()

@@ -2,6 +2,7 @@
 
 import argparse
 import importlib
+import io
 import os
 import sys
 
@@ -58,8 +59,10 @@ def run(words: list[str]) -> int:
     """Runs a command. What follows `--` is not parsed: a command that sets the default `command=[]` gets it there."""
     split = words.index("--") if "--" in words else len(words)
     parser = make_parser([name for name in words[:1] if name in COMMANDS])
-    arguments = parser.parse_args(words[:split])
+    arguments, strays = parser.parse_known_args(words[:split])
     if hasattr(arguments, "command"):
+        if strays:
+            raise BadInput(f'"{strays[0]}" is not an option of `cagework {words[0]}`. The command to run goes after --')
         arguments.command = [*(arguments.command or ()), *words[split + 1 :]]
     else:
         arguments = parser.parse_args(words)
@@ -70,6 +73,8 @@ def run(words: list[str]) -> int:
 
 def main() -> "NoReturn":
     words = sys.argv[1:]
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8")  # Reports and policies are UTF-8, whatever the locale.
     try:
         status = run(words)
     except KeyboardInterrupt:

@@ -2,11 +2,13 @@
 
 import os
 import subprocess
+from pathlib import Path
 
 import pytest
 
 from tests.support.builds import debt, policy_file, write
 from tests.support.command import CAGEWORK, cagework, report
+from tests.support.instance import up
 
 
 def tool(tree, path, says):
@@ -137,3 +139,30 @@ def test_a_write_to_the_root_is_recorded(shell, target):
     found = shell(f"touch {target} || true")
     assert debt(found) == [os.path.dirname(target)]
     assert not os.path.exists(target)
+
+
+def test_an_interpreter_registered_with_the_kernel_does_not_run_unseen(src, outside):
+    """Also shows a check by the root of a user namespace, with the host's reader."""
+    write(src / "foreign", "FOREIGN\n", 0o755)
+    write(outside / "i.c", '#include <stdio.h>\nint main(void) { puts("interpreted"); }')
+    subprocess.run(["cc", "-static", "-o", outside / "i", outside / "i.c"], check=True)
+    (outside / "table").mkdir()
+    register = (
+        f"mount -t binfmt_misc none {outside}/table; echo ':x:M::FOREIGN::{outside}/i:F' >{outside}/table/register"
+    )
+    script = f'{register}; ./foreign; "$@"'
+    command = ["unshare", "-Um", "sh", "-ec", 'echo; read _; exec "$@"', "sh", "sh", "-ec", script, "sh"]
+    pipes = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    with (
+        up("--only", "reader") as reader,
+        subprocess.Popen(
+            [*command, *CAGEWORK, "check", "--", "env", "./foreign"], env=os.environ | reader.env, **pipes
+        ) as run,
+    ):
+        run.stdout.readline()
+        for name in ("uid_map", "gid_map"):
+            Path(f"/proc/{run.pid}/{name}").write_text("0 0 70000")
+        said, log = run.communicate(b"\n")
+    assert said.startswith(b"interpreted\n")
+    assert b"interpreted" not in log
+    assert run.returncode == 3, log

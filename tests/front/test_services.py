@@ -1,0 +1,72 @@
+"""Finding, starting and stopping the services."""
+
+import os
+import signal
+import stat
+from pathlib import Path
+
+import pytest
+
+import cagework as library
+from tests.support.builds import eventually, running, write
+from tests.support.command import cagework
+from tests.support.instance import children, up
+
+
+def test_up_makes_a_private_directory_and_ends_cleanly(tmp_path, src):
+    directory = tmp_path / ("a name too long for a socket " * 5)
+    with up(directory=directory) as instance:
+        assert stat.S_IMODE(directory.stat().st_mode) == 0o700
+        services = children(instance.process.pid)
+        assert len(services) == 4
+        assert cagework("check", "--", "true", env=instance.env | {"TMPDIR": "/proc"}).returncode == 0
+        second = cagework("up", "--dir", directory)
+        assert (second.returncode, "already" in second.stderr) == (2, True)
+    assert instance.process.returncode == 0
+    assert not any(Path(f"/proc/{pid}").exists() for pid in services)
+    assert not os.listdir(directory)
+
+
+def test_up_does_not_take_over_a_directory_in_use(tmp_path):
+    write(tmp_path / "shared/notes", "").parent.chmod(0o755)
+    assert cagework("up", "--dir", tmp_path / "shared").returncode == 2
+    assert stat.S_IMODE((tmp_path / "shared").stat().st_mode) == 0o755
+
+
+def test_the_services_end_with_a_killed_up():
+    with up() as instance:
+        assert running(f"_svc --dir {instance.directory}")
+        instance.process.send_signal(signal.SIGKILL)
+        assert eventually(lambda: not running(f"_svc --dir {instance.directory}"))
+
+
+def test_only_the_missing_services_are_started_and_they_end_with_the_client(src, monkeypatch):
+    with up("--only", "reader", "--only", "policy") as instance:
+        monkeypatch.setenv("CAGEWORK_DIR", instance.directory)
+        before = set(children(os.getpid()))
+        with library.connect() as client:
+            assert client.check(["true"]).verdict == "hermetic"
+            started = [Path(f"/proc/{pid}/cmdline").read_text() for pid in set(children(os.getpid())) - before]
+        assert sorted(word for line in started for word in line.split("\0") if "_svc" in word) == [
+            "cage_svc",
+            "verdict_svc",
+        ]
+        assert set(children(os.getpid())) == before
+    with pytest.raises(library.Unavailable, match="closed"):
+        client.check(["true"])
+
+
+def test_the_launcher_has_one_thread_no_grpc_and_three_capabilities(instance):
+    launcher, service = (Path(f"/proc/{instance.pid_of(name)}") for name in ("launcher", "cage_svc"))
+    assert "cygrpc" in (service / "maps").read_text()
+    assert "cygrpc" not in (launcher / "maps").read_text()
+    assert "Threads:\t1\n" in (launcher / "status").read_text()
+    assert f"CapPrm:\t{1 << 6 | 1 << 7 | 1 << 31:016x}\n" in (launcher / "status").read_text()
+    assert f"CapPrm:\t{0:016x}\n" in (service / "status").read_text()
+
+
+def test_a_string_for_a_list_is_refused(client, src):
+    with pytest.raises(library.BadInput, match="list"):
+        client.check("make all")
+    with pytest.raises(library.BadInput, match="list"):
+        client.check(["make"], deps="make")
