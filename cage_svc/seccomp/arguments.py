@@ -2,17 +2,19 @@
 
 There are two ways. Trying rules in turn, with neighbours that test one argument sharing a switch, grows only with
 the number of conditions, but may test an argument again. Splitting all rules by each argument tests nothing twice,
-but can grow exponentially. The second is tried on a small budget, and kept if it is no longer.
+but can grow exponentially. The second is tried on a small budget, and kept if it is neither longer nor deeper.
 """
 
 import heapq
 from bisect import bisect_left, insort
 from collections.abc import Iterable, Sequence
-from itertools import groupby
+from itertools import combinations, groupby
 from typing import NamedTuple
 
+from cage_svc.seccomp.assemble import length
 from cage_svc.seccomp.graph import Graph
-from cage_svc.seccomp.rules import Condition
+from cage_svc.seccomp.rules import ARGUMENTS, Condition
+from cage_svc.seccomp.shortcuts import take_shortcuts
 from cage_svc.seccomp.switch import Step, switch_on_argument
 
 Span = tuple[int, int]  # From the first value up to, and without, the second.
@@ -32,14 +34,16 @@ def decide_by_arguments(graph: Graph, cases: Iterable[tuple[Sequence[Condition],
     """A node that goes to the target of the first case whose conditions all hold, or else to the fallback."""
     every = (Row(_tests(conditions), target) for conditions, target in cases)
     rows, fallback = _trim([row for row in dict.fromkeys(every) if all(spans for _, spans in row.tests)], fallback)
-    in_turn = _in_turn(graph, rows, fallback)
+    in_turn = take_shortcuts(graph, _in_turn(graph, rows, fallback))
     if not 1 < len(rows) <= _SPLIT_ROWS:
         return in_turn
     try:
         split = _Splitter(graph, _SPLIT_BUDGET * sum(len(row.tests) for row in rows)).split(rows, fallback)
     except _OverBudget:
         return in_turn
-    return min(split, in_turn, key=lambda node: (len(graph.reachable(node)), graph.heights[node]))
+    split = take_shortcuts(graph, split)
+    no_longer = length(graph, split) <= length(graph, in_turn)
+    return split if no_longer and graph.heights[split] <= graph.heights[in_turn] else in_turn
 
 
 def _tests(conditions: Sequence[Condition]) -> tuple[tuple[Key, Spans], ...]:
@@ -116,13 +120,34 @@ def _in_turn(graph: Graph, rows: Sequence[Row], fallback: int) -> int:
     groups: list[_Group] = []
     for _, alike in groupby(rows, key=lambda row: row.target):
         # Neighbours with one target can be tried in any order.
-        for row in sorted(alike, key=lambda row: (row.tests[0][0], len(row.tests) > 1, row.tests)):
+        for row in sorted(_essential(alike), key=_place):
             while not (groups and groups[-1].take(row)):
                 groups.append(_Group(row.tests[0][0]))
     for group in reversed(groups):
         branches = [(spans, _in_turn(graph, rest, fallback)) for spans, rest in group.branches.items()]
         fallback = switch_on_argument(graph, *group.key, _steps([*group.decided, *branches], fallback))
     return fallback
+
+
+def _essential(rows: Iterable[Row]) -> list[Row]:
+    """Of rows with one target, those that do not merely add tests to another."""
+    by_tests = {row.tests: row for row in rows}
+    return [
+        row
+        for tests, row in by_tests.items()
+        if len(tests) > ARGUMENTS  # It would have too many subsets to try.
+        or not any(fewer in by_tests for size in range(1, len(tests)) for fewer in combinations(tests, size))
+    ]
+
+
+def _place(row: Row) -> tuple[object, ...]:
+    """Rows that begin with one key come together, so that they share its tests.
+
+    Those that it decides come first. Then come those that test one high word, the narrower before the wider.
+    """
+    (arg, mask), spans = row.tests[0]
+    edge = spans[0][0] or spans[0][1]
+    return -arg, mask, len(row.tests) > 1, -(edge >> 32), sum(stop - start for start, stop in spans), row.tests
 
 
 def _steps(cases: Sequence[tuple[Spans, int]], fallback: int) -> list[Step]:

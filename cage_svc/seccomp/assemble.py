@@ -17,6 +17,11 @@ def assemble(graph: Graph, root: int) -> Program:
     return layout.backwards[::-1]
 
 
+def length(graph: Graph, root: int) -> int:
+    """The instructions that a decision adds to a program, whose returns it shares."""
+    return sum(instruction.code != RET for instruction in assemble(graph, root))
+
+
 class _Layout:
     def __init__(self, graph: Graph) -> None:
         self.backwards: list[Instruction] = []

@@ -48,17 +48,8 @@ def compile_rules(layers: Sequence[RuleSet], name: str = "") -> bpf.Program:
     """One program that gives each call the strictest answer of the layers, which share an architecture."""
     arch = layers[0].arch
     graph = Graph()
-    decisions = _Decisions(graph)
     kill = graph.ret(actions.KILL)
-    unknown = decisions.node(tuple((layer.unknown,) for layer in layers))
-    steps = [(0, unknown)]
-    for number in sorted(arch.numbers.values()):
-        node = decisions.node(tuple((*layer.calls.get(number, ()), layer.default) for layer in layers))
-        steps += [(number, node), (number + 1, unknown)]
-    if arch.has_x32:
-        steps += [(X32_BIT, kill), (NO_CALL, unknown)]
-    root = graph.add(bpf.LOAD, bpf.ARCH, graph.add(bpf.JEQ, arch.audit, switch_on_number(graph, steps), kill))
-
+    root = graph.add(bpf.LOAD, bpf.ARCH, graph.add(bpf.JEQ, arch.audit, _by_number(graph, layers), kill))
     program = assemble(graph, root)
     if len(program) > bpf.MAX_LENGTH:
         raise BadInput(
@@ -66,6 +57,25 @@ def compile_rules(layers: Sequence[RuleSet], name: str = "") -> bpf.Program:
             f"{bpf.MAX_LENGTH:,}. Use ranges or masks in place of lists of values"
         )
     return bpf.validate(program)
+
+
+def _by_number(graph: Graph, layers: Sequence[RuleSet]) -> int:
+    arch = layers[0].arch
+    decisions = _Decisions(graph)
+    default = decisions.node(tuple((layer.default,) for layer in layers))
+    unknown = decisions.node(tuple((layer.unknown,) for layer in layers))
+    steps = [(0, unknown)]
+    exceptions = 0
+    for number in sorted(arch.numbers.values()):
+        node = decisions.node(tuple((*layer.calls.get(number, ()), layer.default) for layer in layers))
+        steps += [(number, node), (number + 1, unknown)]
+        exceptions += node != default
+    # What the obvious tree would take, with four calls to a leaf. Ours is never longer, and as low as that permits.
+    allowance = exceptions + (exceptions - 1) // 4
+    if arch.has_x32:
+        steps += [(X32_BIT, graph.ret(actions.KILL)), (NO_CALL, unknown)]
+        allowance += 2
+    return switch_on_number(graph, steps, allowance)
 
 
 def _subject(name: str) -> str:

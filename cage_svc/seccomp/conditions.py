@@ -33,7 +33,9 @@ def parse_condition(text: str, syscall: str, arch: Arch) -> Condition:
         op, words = shape["op"] if shape["op"] in OPERATORS else "==", [shape["values"]]
     values = tuple(_fit(word, width, arch) for word in words)
 
-    # Either mistake would quietly turn a refusal off.
+    # Any of these mistakes would quietly turn a refusal off.
+    if not mask:
+        raise BadInput(f"the mask in {quote(text)} is zero, so the result never varies")
     if op in ("==", "!="):
         if any(value & ~mask for value in values):
             raise BadInput(f"the value in {quote(text)} has bits outside the mask, so the result never varies")

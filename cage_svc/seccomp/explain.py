@@ -18,7 +18,7 @@ def explain_filter(layers: Sequence[RuleSet], program: bpf.Program) -> Iterator[
     cached = sum(simulate(program, Call(arch.audit, number)).cached for number in arch.numbers.values())
     yield (
         f"{arch.name}: {len(program)} instructions, at most {bpf.worst_path(program)} for one call. "
-        f"{cached} calls are always allowed, and skip the filter."
+        f"Calls that are always allowed, and skip the filter: {cached}."
     )
     yield from ("", "Rules (for each call, the first that matches):", *_rules(layers[0]))
     for layer in layers[1:]:
@@ -31,11 +31,8 @@ def _rules(rules: RuleSet) -> Iterator[str]:
     plain: dict[int, list[str]] = {}
     conditional = []
     for name, number in sorted(rules.arch.numbers.items()):
-        live = []
-        for rule in (*rules.calls.get(number, ()), rules.default):
-            live.append(rule)
-            if not rule.conditions:
-                break
+        listed = (*rules.calls.get(number, ()), rules.default)
+        live = listed[: 1 + [bool(rule.conditions) for rule in listed].index(False)]
         if len(live) > 1:
             conditional += [f"  {name}:", *(f"    {_rule(rule)}" for rule in live)]
         elif live[0] is not rules.default:

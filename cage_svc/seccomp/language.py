@@ -79,10 +79,12 @@ def _clauses(words: list[str], arch: Arch, tally: Tally) -> list[tuple[str, tupl
     included, excluded = _split(" ".join(subjects).replace(",", " ").split(), "except", "a name")
     if not included:
         raise BadInput("the rule names no system call")
+    if not (names := _expand(included) - _expand(excluded)):
+        raise BadInput('"except" leaves no system call')
     texts = " ".join(tests).split(" and ") if tests else []
     parsed: dict[tuple[int | None, ...], tuple[Condition, ...]] = {}
     clauses = []
-    for name in sorted((_expand(included) - _expand(excluded)) & arch.numbers.keys()):
+    for name in sorted(names & arch.numbers.keys()):
         widths = tuple(argument_width(name, index) for index in range(ARGUMENTS if texts else 0))
         if widths not in parsed:
             parsed[widths] = tuple(parse_condition(text, name, arch) for text in texts)

@@ -131,7 +131,7 @@ def _in_order(rules: list[Rule], sets: Sets) -> tuple[Rule, ...]:
                 raise _ambiguity(rules, sets.example(shared))
             anything = sets.either(members, anything)
     # The order now has no meaning, and this one brings together the rules that can share tests.
-    return tuple(sorted(rules, key=lambda rule: rule.conditions))
+    return tuple(sorted(rules, key=lambda rule: [(-each.arg, each) for each in rule.conditions]))
 
 
 def _ambiguity(rules: list[Rule], args: tuple[int, ...]) -> BadInput:

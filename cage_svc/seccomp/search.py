@@ -9,7 +9,8 @@ right, and what fits in 2**d slots has a tree of height d.
 """
 
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from cage_svc.seccomp.bpf import JEQ, JGE
@@ -17,8 +18,6 @@ from cage_svc.seccomp.graph import Graph
 
 # Without a bound, one call with a long test of its arguments would license as long a search for every other call.
 LONGEST_CHAIN = 8
-# How far the worst path may exceed the least possible, to make the filter shorter.
-SLACK = 1
 
 
 class Range(NamedTuple):
@@ -27,7 +26,9 @@ class Range(NamedTuple):
     single: bool
 
 
-Chain = Sequence[Range]  # Its first and last ranges have the common target.
+class Chain(NamedTuple):
+    ranges: Sequence[Range]
+    common: int  # The target of every range that is not picked out.
 
 
 def fewest_tests(ranges: Sequence[Range]) -> list[Chain]:
@@ -48,7 +49,7 @@ def fewest_tests(ranges: Sequence[Range]) -> list[Chain]:
             if not single:
                 joinable = {}
             joinable[target] = index
-    return [ranges[start:end] for start, end in zip(starts, [*starts[1:], len(ranges)], strict=True)]
+    return [Chain(ranges[start:end], ranges[start].target) for start, end in pairwise([*starts, len(ranges)])]
 
 
 class _Prefix(NamedTuple):
@@ -56,30 +57,32 @@ class _Prefix(NamedTuple):
 
     slots: int
     last_start: int
+    last_common: int
     tests_before: int
 
 
-def shallow_chains(graph: Graph, ranges: Sequence[Range]) -> list[Chain]:
-    """The chains of the shortest tree whose worst path is within SLACK of the least, by dynamic programming."""
+def shallow_chains(graph: Graph, ranges: Sequence[Range], allowance: int) -> list[Chain]:
+    """The chains of the lowest tree that has no more tests than the allowance, and of those trees the shortest."""
     # best[n][tests] takes the fewest slots of all ways to cover n ranges with that many tests.
-    best: list[dict[int, _Prefix]] = [{0: _Prefix(0, 0, 0)}, *({} for _ in ranges)]
+    # The first chain has no `>=` before it, hence the -1.
+    best: list[dict[int, _Prefix]] = [{-1: _Prefix(0, 0, 0, 0)}, *({} for _ in ranges)]
     for start in range(len(ranges)):
         front = _undominated(best[start])
-        for end, cost, height in _chains_from(graph, ranges, start):
+        for end, common, cost, height in _chains_from(graph, ranges, start):
             found = best[end]
             for tests, slots in front:
                 needed = _pack(slots, height)
                 if tests + cost not in found or needed < found[tests + cost].slots:
-                    found[tests + cost] = _Prefix(needed, start, tests)
+                    found[tests + cost] = _Prefix(needed, start, common, tests)
 
-    heights = {tests: (slots - 1).bit_length() for tests, slots in _undominated(best[-1])}
-    limit = min(heights.values()) + SLACK
-    tests = min(tests for tests, height in heights.items() if height <= limit)
+    front = _undominated(best[-1])
+    allowance = max(allowance, front[0][0])
+    _, tests = min(((slots - 1).bit_length(), tests) for tests, slots in front if tests <= allowance)
     chains: list[Chain] = []
     end = len(ranges)
     while end:
-        _, start, tests = best[end][tests]
-        chains.append(ranges[start:end])
+        _, start, common, tests = best[end][tests]
+        chains.append(Chain(ranges[start:end], common))
         end = start
     return chains[::-1]
 
@@ -93,22 +96,21 @@ def _undominated(prefixes: dict[int, _Prefix]) -> list[tuple[int, int]]:
     return front
 
 
-def _chains_from(graph: Graph, ranges: Sequence[Range], start: int) -> list[tuple[int, int, int]]:
-    """The end, the tests (with the `>=` before it) and the height of each chain that can begin here."""
-    common = ranges[start].target
-    picked: list[int] = []
-    chains = []
-    for index in range(start, len(ranges)):
-        _, target, single = ranges[index]
-        if target == common:
-            picked.sort(reverse=True)
-            paths = [len(picked) + graph.heights[common], *(at + height for at, height in enumerate(picked, 1))]
-            chains.append((index + 1, len(picked) + 1, max(paths)))
-        elif single and len(picked) < LONGEST_CHAIN:
-            picked.append(graph.heights[target])
-        else:
-            break
-    return chains
+def _chains_from(graph: Graph, ranges: Sequence[Range], start: int) -> Iterator[tuple[int, int, int, int]]:
+    """The end, common target, tests (with the `>=` before it) and height of each chain that can begin here."""
+    leading = ranges[start : start + 1 + ranges[start].single]
+    for common in (each.target for each in leading):
+        picked: list[int] = []
+        for index in range(start, len(ranges)):
+            _, target, single = ranges[index]
+            if target == common:
+                picked.sort(reverse=True)
+                paths = [len(picked) + graph.heights[common], *(at + height for at, height in enumerate(picked, 1))]
+                yield index + 1, common, len(picked) + 1, max(paths)
+            elif single and len(picked) < LONGEST_CHAIN:
+                picked.append(graph.heights[target])
+            else:
+                break
 
 
 def _pack(slots: int, height: int) -> int:
@@ -131,15 +133,15 @@ def search_tree(graph: Graph, chains: Sequence[Chain]) -> int:
             return leaves[first]
         level = (last_slots[first] ^ last_slots[last]).bit_length() - 1
         middle = bisect_left(last_slots, last_slots[last] >> level << level)
-        return graph.add(JGE, chains[middle][0].start, subtree(middle, last), subtree(first, middle - 1))
+        return graph.add(JGE, chains[middle].ranges[0].start, subtree(middle, last), subtree(first, middle - 1))
 
     return subtree(0, len(leaves) - 1)
 
 
 def _chain(graph: Graph, chain: Chain) -> int:
-    node = common = chain[0].target
+    node = chain.common
     # Built from its end, so the value with the most still to test is picked out first.
-    for start, target, _ in sorted(chain[::-1], key=lambda each: graph.heights[each.target]):
-        if target != common:
+    for start, target, _ in sorted(chain.ranges[::-1], key=lambda each: graph.heights[each.target]):
+        if target != chain.common:
             node = graph.add(JEQ, start, target, node)
     return node

@@ -12,11 +12,12 @@ from cage_svc.seccomp.search import Range, fewest_tests, search_tree, shallow_ch
 Step = tuple[int, int]
 
 
-def switch_on_number(graph: Graph, steps: Iterable[Step]) -> int:
+def switch_on_number(graph: Graph, steps: Iterable[Step], allowance: int) -> int:
+    """The allowance is how many tests may be spent on making the search shallow."""
     ranges = _merge_ranges(steps, WORD)
     if len(ranges) == 1:
         return ranges[0].target
-    return graph.add(LOAD, NUMBER, search_tree(graph, shallow_chains(graph, ranges)))
+    return graph.add(LOAD, NUMBER, search_tree(graph, shallow_chains(graph, ranges, allowance)))
 
 
 def switch_on_argument(graph: Graph, arg: int, mask: int, steps: list[Step]) -> int:
@@ -35,22 +36,10 @@ def _switch_on_word(graph: Graph, offset: int, mask: int, steps: list[Step]) -> 
     ranges = _merge_ranges(steps, mask)
     if len(ranges) == 1:
         return ranges[0].target
-    bit_test = mask != WORD and len(ranges) == 2 and ranges[1].start.bit_count() == 1
-    if mask != WORD and not bit_test:
-        return graph.add(LOAD, offset, graph.add(AND, mask, search_tree(graph, fewest_tests(ranges))))
-
-    ranges = [Range(start, _past_load(graph, target, offset), single) for start, target, single in ranges]
-    if bit_test:
-        test = graph.add(JSET, mask & -ranges[1].start, ranges[1].target, ranges[0].target)
-    else:
-        test = search_tree(graph, fewest_tests(ranges))
-    return graph.add(LOAD, offset, test)
-
-
-def _past_load(graph: Graph, target: int, offset: int) -> int:
-    """The word is in the accumulator already, so a target need not load it again."""
-    node = graph.nodes[target]
-    return node.next[0] if (node.code, node.k) == (LOAD, offset) else target
+    if mask != WORD and len(ranges) == 2 and ranges[1].start.bit_count() == 1:
+        return graph.add(LOAD, offset, graph.add(JSET, mask & -ranges[1].start, ranges[1].target, ranges[0].target))
+    tree = search_tree(graph, fewest_tests(ranges))
+    return graph.add(LOAD, offset, tree if mask == WORD else graph.add(AND, mask, tree))
 
 
 def _merge_ranges(steps: Iterable[Step], mask: int) -> list[Range]:
