@@ -1,9 +1,7 @@
 """For each denial: is it expected, and what could be declared to grant it?"""
 
 import os
-import stat
 
-from cagework_core.errors import BadInput
 from cagework_core.text import show
 from cagework_core.values.derivation import Attribution, Attributions
 from cagework_core.values.evidence import Denial
@@ -63,19 +61,11 @@ class Attributor:
         for name in store.owners(path) if store else ():
             if name not in self._declared_trees:
                 return _pastable(name), ""
-        owner = next(iter(packages.owners(path)), "") if packages and not self._is_other_than_file(path) else ""
+        owner = next(iter(packages.owners(path)), "") if packages else ""
         if store:
             whose = f"; the root has it from the package {show(owner)}" if owner else ""
             return "", f"no entry of the store provides it{whose}"
         return _pastable(owner), "" if owner or not packages else "no installed package owns it"
-
-    def _is_other_than_file(self, path: bytes) -> bool:
-        """Packages own directories too, and declaring grants none. What is gone since the run is taken for a file."""
-        try:
-            mode = self._setting.root.resolve(path, follow=False).mode
-        except BadInput:
-            return True
-        return bool(mode) and not stat.S_ISREG(mode)
 
 
 def _pastable(name: str) -> str:

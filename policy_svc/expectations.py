@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import cache as memoized
 
 from cagework_core.errors import BadInput
-from cagework_core.paths import ancestors, join
+from cagework_core.paths import join
 from cagework_core.rootfs import RootFS
 from cagework_core.values.policy import Expectation
 from policy_svc import cache, globs
@@ -40,18 +40,35 @@ class Matcher:
                     self._below.setdefault(path, []).append((number, patterns))
                 else:
                     self._exact.setdefault(path, []).append(number)
+        self._live = {b"": set(self._below.get(b"/", ()))}
 
     def covering(self, path: bytes, peer: str = "") -> list[Expectation]:
         """In the order in which they were written."""
-        numbers = set(self._exact.get(path, ()))
+        numbers = list(self._exact.get(path, ()))
         if peer:
-            subject = os.fsencode(peer)
-            numbers.update(number for number, pattern in self._peers if _matches_peer(pattern, subject))
-        for folder in ancestors(path) if self._below and path.startswith(b"/") else ():
-            if candidates := self._below.get(folder):
-                names = globs.names_of(path[len(folder) :])
-                numbers.update(number for number, patterns in candidates if globs.matches(patterns, names))
-        return [self._expectations[number] for number in sorted(numbers)]
+            numbers += (number for number, pattern in self._peers if _matches_peer(pattern, os.fsencode(peer)))
+        if self._below and path.startswith(b"/") and path != b"/":
+            folder, _, name = path.rpartition(b"/")
+            for number, patterns in self._live_in(folder):
+                if () in globs.after(patterns, name):
+                    numbers.append(number)
+        return [self._expectations[number] for number in sorted(set(numbers))] if numbers else []
+
+    def _live_in(self, folder: bytes) -> set[tuple[int, tuple[bytes, ...]]]:
+        """What is left of each pattern that can still match below a directory. Mostly nothing is."""
+        unknown = []
+        while folder not in self._live:
+            unknown.append(folder)
+            folder = folder.rpartition(b"/")[0]
+        live = self._live[folder]
+        for folder in reversed(unknown):
+            name = folder.rpartition(b"/")[2]
+            if live:
+                live = {(number, rest) for number, patterns in live for rest in globs.after(patterns, name)}
+            if folder in self._below:
+                live = live.union(self._below[folder])
+            self._live[folder] = live
+        return live
 
 
 def own_matcher(expectations: Sequence[Expectation], fs: RootFS) -> Matcher:

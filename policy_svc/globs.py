@@ -2,7 +2,7 @@
 
 import fnmatch
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 
 _MAGIC = re.compile(rb"[*?\[]")
@@ -20,19 +20,26 @@ def matches_name(pattern: bytes, name: bytes) -> bool:
     return pattern == name or bool(_matcher(pattern)(_text(name)))
 
 
-def matches(patterns: tuple[bytes, ...], names: tuple[bytes, ...]) -> bool:
-    """Follows every way of matching at once, so no pattern can take exponential time."""
-    taken = {0}  # How many names the patterns so far may have used up.
-    for count, pattern in enumerate(patterns, 1):
-        if not taken:
-            return False
-        if count == len(patterns) and pattern in (b"*", b"**"):
-            return min(taken) < len(names)
-        if pattern == b"**":
-            taken = set(range(min(taken), len(names) + 1))
+def after(patterns: tuple[bytes, ...], name: bytes) -> Iterator[tuple[bytes, ...]]:
+    """What can be left of the patterns once they have matched one more name. Nothing left is a match."""
+    for at, pattern in enumerate(patterns):
+        is_last = at == len(patterns) - 1
+        if pattern == b"**" or (is_last and pattern == b"*"):
+            yield patterns[at:]
+            if is_last:
+                yield ()
         else:
-            taken = {at + 1 for at in taken if at < len(names) and matches_name(pattern, names[at])}
-    return len(names) in taken
+            if matches_name(pattern, name):
+                yield patterns[at + 1 :]
+            return
+
+
+def matches(pattern: bytes, path: bytes) -> bool:
+    """Follows every way of matching at once, so no pattern can take exponential time."""
+    left = {names_of(pattern)}
+    for name in names_of(path):
+        left = {rest for patterns in left for rest in after(patterns, name)}
+    return () in left
 
 
 @lru_cache(maxsize=1 << 14)

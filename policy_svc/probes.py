@@ -23,7 +23,7 @@ class _Probe(NamedTuple):
         return name in self.programs and folder in _SYSTEM
 
     def reaches(self, path: bytes) -> bool:
-        return any(globs.matches(globs.names_of(pattern), globs.names_of(path)) for pattern in self.patterns)
+        return any(globs.matches(pattern, path) for pattern in self.patterns)
 
 
 _LDCONFIG = (b"ldconfig", b"ldconfig.real")

@@ -6,7 +6,7 @@ import tomllib
 from typing import Any, NamedTuple
 
 from cagework_core.errors import BadInput
-from cagework_core.text import show, suggest
+from cagework_core.text import quote, show, suggest
 from cagework_core.values.build import Build, Document
 from cagework_core.values.policy import Expectation
 from policy_svc.documents import read_document, text_of
@@ -64,8 +64,10 @@ class _File:
             self._data = tomllib.loads(self._text)
         except (ValueError, RecursionError) as error:
             at = re.fullmatch(r"(.*) \(at line (\d+), column \d+\)", str(error))
-            line, cause = (at[2], at[1]) if at else (str(len(self._text.splitlines())), str(error))
-            raise BadInput(f"{self._name}:{line}: not valid TOML: {show(cause)}") from None
+            lines = self._text.split("\n")
+            line, cause = (int(at[2]), at[1]) if at else (len(lines), str(error))
+            text = quote(lines[line - 1].removesuffix("\r"))
+            raise BadInput(f"{self._name}:{line}: not valid TOML: {show(cause)}, in {text}") from None
         for table, known in _KEYS.items():
             for key in self._table(table):
                 # A key that differs only in case is surely meant for us, and ignoring it would drop its content.

@@ -8,9 +8,12 @@ from cagework_core.rootfs import RootFS
 from policy_svc import cache
 from policy_svc.memory import remembered
 
-_FORMAT = 2
-_PATHS_PER_BUCKET = 32
+_FORMAT = 4
+_DIGITS = 6
+_PATHS_PER_BUCKET = 16
+_SPREAD = 16  # The buckets that one name is dealt over, since thousands of files are called __init__.py.
 
+_Index = tuple[list[str], dict[bytes, int], list[bytes], list[bytes]]
 Listings = Callable[[cache.Watch], Iterable[tuple[str, list[bytes]]]]
 
 
@@ -24,33 +27,30 @@ class Owners:
     def __init__(self, fs: RootFS, kind: str, listings: Listings) -> None:
         self._fs = fs
         index = remembered(("owners", _FORMAT, kind, fs.root), lambda watch: _index(listings(watch)))
-        self._packages, self._folders, self._buckets = index
-        self._spelled: dict[bytes, dict[bytes, list[str]]] = {}
+        self._packages, self._numbers, self._folders, self._buckets = index
         self._resolved: dict[bytes, dict[bytes, list[str]]] = {}
         self._real: dict[bytes, bytes | None] = {}
 
     def of(self, path: bytes) -> list[str]:
         """No directory in the path may be a symlink."""
         folder, _, name = path.rpartition(b"/")
-        found = self._as_spelled(name).get(folder) or self._as_resolved(name).get(folder)
-        if not found and (source := python_source(path)):
-            return self.of(source)
-        return found or []
+        if (number := self._numbers.get(folder)) is not None:
+            bucket = self._buckets[(crc32(name) + number % _SPREAD) % len(self._buckets)]
+            if found := bucket.split(b"\0%s/%d/" % (name, number))[1:]:
+                return [self._packages[int(rest[:_DIGITS])] for rest in found]
+        if owners := self._by_real_folder(name).get(folder):
+            return owners
+        return self.of(source) if (source := python_source(path)) else []
 
-    def _as_spelled(self, name: bytes) -> dict[bytes, list[str]]:
-        if (folders := self._spelled.get(name)) is None:
-            folders = self._spelled[name] = {}
-            for rest in self._buckets[crc32(name) % len(self._buckets)].split(b"\0" + name + b"/")[1:]:
-                folder, package = rest.partition(b"\0")[0].split(b"/")
-                folders.setdefault(self._folders[int(folder)], []).append(self._packages[int(package)])
-        return folders
-
-    def _as_resolved(self, name: bytes) -> dict[bytes, list[str]]:
+    def _by_real_folder(self, name: bytes) -> dict[bytes, list[str]]:
         if (folders := self._resolved.get(name)) is None:
             folders = self._resolved[name] = {}
-            for folder, packages in self._as_spelled(name).items():
-                if (real := self._resolve(folder)) is not None:
-                    folders.setdefault(real, []).extend(packages)
+            first, count = crc32(name), len(self._buckets)
+            entries = b"".join([self._buckets[(first + step) % count] for step in range(_SPREAD)])
+            for entry in entries.split(b"\0%s/" % name)[1:]:
+                number, _, rest = entry.partition(b"/")
+                if (real := self._resolve(self._folders[int(number)])) is not None:
+                    folders.setdefault(real, []).append(self._packages[int(rest[:_DIGITS])])
         return folders
 
     def _resolve(self, folder: bytes) -> bytes | None:
@@ -71,14 +71,16 @@ def python_source(path: bytes) -> bytes | None:
     return folder + b"/" + (module.rpartition(b".")[0] if tag.startswith(b"opt-") else module) + b".py"
 
 
-def _index(listings: Iterable[tuple[str, list[bytes]]]) -> tuple[list[str], list[bytes], list[bytes]]:
+def _index(listings: Iterable[tuple[str, list[bytes]]]) -> _Index:
+    """An entry of a bucket is NUL, NAME/FOLDER/PACKAGE, the last two as numbers."""
     listed = list(listings)
-    buckets = [bytearray() for _ in range(sum(len(paths) for _, paths in listed) // _PATHS_PER_BUCKET | 1)]
-    folders: dict[bytes, int] = {}
+    buckets = [bytearray() for _ in range(sum(len(paths) for _, paths in listed) // _PATHS_PER_BUCKET + _SPREAD)]
+    numbers: dict[bytes, int] = {}
     for package, (_, paths) in enumerate(listed):
+        owner = b"%0*d" % (_DIGITS, package)
         for path in paths:
             folder, _, name = path.rpartition(b"/")
             if b"\0" not in path:
-                entry = b"\0%s/%d/%d" % (name, folders.setdefault(folder, len(folders)), package)
-                buckets[crc32(name) % len(buckets)] += entry
-    return [name for name, _ in listed], list(folders), list(map(bytes, buckets))
+                number = numbers.setdefault(folder, len(numbers))
+                buckets[(crc32(name) + number % _SPREAD) % len(buckets)] += b"\0%s/%d/%s" % (name, number, owner)
+    return [name for name, _ in listed], numbers, list(numbers), list(map(bytes, buckets))

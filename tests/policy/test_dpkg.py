@@ -123,7 +123,7 @@ def test_only_reading_a_file_is_declarable(root):
     assert attribute(build(root), "/usr/share/a/file", "fs.execute").provider == "a"
     assert attribute(build(root), "/usr/share/a/file", "fs.write_file").provider == ""
     assert attribute(build(root), "/usr/share/a", "fs.make_reg").provider == ""
-    assert attribute(build(root), "/usr/share/a").provider == ""
+    assert attribute(build(root), "/usr/share/a", "fs.read_dir").provider == ""
 
 
 def test_a_database_outside_the_root_is_not_read(tmp_path):

@@ -119,6 +119,7 @@ def test_a_recipe_as_people_save_it_reads_like_a_clean_one(folder, saved):
         ("JOBS = 2", "JOBS = [2]", ':18: "env" must be a table of strings'),
         ('"/usr/bin/gcc"', '"gcc"', ':16: "gcc" is not an absolute path'),
         ('"zlib"', "zlib", ":1: not valid TOML"),
+        ("base = ", "base =\xa0", ':15: not valid TOML: Invalid value, in "base =\\xc2\\xa0'),
         ('"zlib"', '"\\u0000"', ':1: "name" cannot hold a NUL'),
         ('"zlib"', "[" * 5000, "not valid TOML"),
         ("../src", "../\udce9", ":4: not UTF-8"),
