@@ -11,6 +11,7 @@ def main() -> None:
     from policy_svc import cache
     from policy_svc.servicer import DESCRIPTOR, PolicyService
 
+    cache.secret()  # The keyring is out of reach afterwards.
     cage_self(options, readable=["/"], writable=[cache.directory()])
     serve(options, DESCRIPTOR, PolicyService())
 

@@ -1,9 +1,10 @@
 """The policy service's logic without gRPC. Imports wait until they are needed: `exec` and `confine` start from here."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
-from cagework_core.values.build import Build, Job
+from cagework_core.values.build import Build, Document, Job
 from cagework_core.values.derivation import (
     AttributeRequest,
     Attributions,
@@ -92,6 +93,33 @@ def resolve_profile(request: ProfileRequest) -> Policy:
     from policy_svc import workers
 
     return workers.resolve_profile(request)
+
+
+def widen_for_loader(policy: Policy) -> Policy:
+    """The policy with the syscalls that `resolve_profile` adds when it is given programs."""
+    from policy_svc import workers
+
+    return workers.widen_for_loader(policy)
+
+
+def is_shipped(profile: str) -> bool:
+    from policy_svc.profile import shipped_names
+
+    return profile in shipped_names()
+
+
+def remember(key: tuple[object, ...], derive: Callable[[Callable[[bytes], None]], Any]) -> Any:
+    """`cache.cached`, for what decides a worker's cage."""
+    from policy_svc import cache
+
+    with cache.authentic_only():
+        return cache.cached(key, derive)
+
+
+def read_document(path: bytes) -> Document:
+    from policy_svc import documents
+
+    return documents.read_document(path)
 
 
 def closure_listing(root: bytes, programs: list[bytes], explain: bool) -> tuple[list[str], list[str]]:

@@ -15,7 +15,7 @@ _LINK_FARMS = (b"/", b"/bin", b"/sbin", b"/usr/bin", b"/usr/sbin", b"/etc/altern
 
 
 def present_in(derivation: Derivation) -> tuple[bytes, ...]:
-    """The closure's own, and the links that no package owns (alternatives, applets) if they lead to granted files."""
+    """The closure's own, and the links that no package owns (alternatives, applets) if they lead into it."""
     contents, fs, packages = derivation.contents, derivation.setting.view, derivation.setting.packages
     granted = derivation.readable
     present = {*contents.links, *contents.directories, *derivation.runtime.links, *derivation.own.links}
@@ -34,7 +34,7 @@ def present_in(derivation: Derivation) -> tuple[bytes, ...]:
                 found = fs.resolve(link)
             except BadInput:  # A loop leads to nothing.
                 continue
-            leads_inside = is_covered(found.real, granted) or (found.real in folders and link in present)
+            leads_inside = is_covered(found.real, granted) or found.real in folders
             if found.mode and leads_inside and not any(map(is_strangers, found.links)):
                 present.update(found.links)
     return tuple(sorted(path for path in present if path != b"/" and not is_covered_up(path)))

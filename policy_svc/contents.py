@@ -1,11 +1,13 @@
 """What a set of dependencies puts in the view: files to grant, and symlinks and directories that grant nothing."""
 
+import contextlib
 import os
 import stat
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from cagework_core import contract
+from cagework_core.errors import BadInput
 from cagework_core.paths import join
 from cagework_core.rootfs import Resolved
 from cagework_core.text import show
@@ -119,8 +121,9 @@ class _Inventory:
             self._compiled[folder] = {}
             if stat.S_ISDIR(self._root.resolve(folder, follow=False).mode):
                 self._admit(self._root.resolve(folder), [])
-                for path in (join(folder, name) for name in self._root.listdir(folder)):
-                    self._compiled[folder].setdefault(python_source(path), []).append(path)
+                with contextlib.suppress(BadInput):  # If it is private, no build can read it either.
+                    for path in (join(folder, name) for name in self._root.listdir(folder)):
+                        self._compiled[folder].setdefault(python_source(path), []).append(path)
         return self._compiled[folder].get(source, [])
 
     def _tree(self, tree: bytes) -> Paths:

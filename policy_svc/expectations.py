@@ -16,7 +16,7 @@ from policy_svc.own_rules import locate
 from policy_svc.places import is_covered_up
 from policy_svc.watched import WatchedFS
 
-_FORMAT = 1
+_FORMAT = 2
 
 # A real path, and the patterns for the names below it. Without patterns, the path itself is meant.
 Anchor = tuple[bytes, tuple[bytes, ...]]
@@ -81,10 +81,16 @@ def shipped_matcher(root: bytes) -> Matcher:
 
     def derive(watch: cache.Watch) -> list[list[Anchor]]:
         fs = WatchedFS(watch, root)
-        return [list(_anchors(entry, fs)) for entry in expectations]
+        return [[place for place in _anchors(entry, fs) if _is_meant(entry, place[0])] for entry in expectations]
 
     key = ("ambient", _FORMAT, root, [entry.pattern for entry in expectations])
     return Matcher(expectations, remembered(key, derive))
+
+
+def _is_meant(entry: Expectation, path: bytes) -> bool:
+    """A probe for mt excuses mt-gnu. It must not excuse busybox, nor a probe for c99 the whole of clang."""
+    folder, name = os.path.split(entry.pattern)
+    return not folder.endswith(b"bin") or name in os.path.basename(path)
 
 
 def _is_peer(entry: Expectation) -> bool:

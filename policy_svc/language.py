@@ -39,7 +39,8 @@ class Rules:
 
 
 def parse(document: Document) -> Rules:
-    document = document._replace(name=document.name or "policy")
+    name = document.name or "policy"
+    document = document._replace(name=name if name.isprintable() else show(name))
     refuse_nul(document)
     rules, why, after_rule = Rules(), "", False
     for number, raw in enumerate(_lines(document), 1):

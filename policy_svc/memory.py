@@ -7,7 +7,7 @@ from typing import Any, TypeVar, cast
 
 from policy_svc import cache
 
-_MAX_ENTRIES = 32
+_MAX_ENTRIES = 16
 
 T = TypeVar("T")
 

@@ -23,7 +23,7 @@ class Store:
     def __init__(self, directory: bytes, root: bytes) -> None:
         self._directory, self._root = os.path.realpath(directory), root
         try:
-            entries = sorted(os.fsdecode(entry.name) for entry in os.scandir(directory) if os.path.isdir(entry))
+            entries = sorted(os.fsdecode(entry.name) for entry in os.scandir(directory) if _is_tree(entry))
         except OSError as error:
             raise BadInput(f"{show(self._directory)}: cannot read the store: {error.strerror}") from None
         self._entries = [entry for entry in entries if not entry.startswith(".")]
@@ -67,6 +67,10 @@ class Store:
 
     def _name(self, entry: str) -> str:
         return short if len(self._named[short := _short(entry)]) == 1 else entry
+
+
+def _is_tree(entry: "os.DirEntry[bytes]") -> bool:
+    return entry.is_dir(follow_symlinks=False) or os.path.isdir(entry)
 
 
 def _short(entry: str) -> str:

@@ -101,3 +101,11 @@ def test_shipped_expectations_leave_real_inputs_as_debt(root, path):
 def test_a_programs_probe_is_expected_of_that_program_alone(root, path, programs, expected):
     found = api.attribute(AttributeRequest(build(root), (Denial(path, ("fs.read_file",), 1, programs),)))
     assert bool(found.entries[0].expectation) == expected
+
+
+def test_a_probe_for_a_program_does_not_excuse_another_that_it_links_to(tmp_path):
+    root = make(
+        debian(tmp_path), "usr/bin/busybox", "usr/bin/mt -> busybox", "usr/bin/c99-gcc", "usr/bin/c99 -> c99-gcc"
+    )
+    assert attribute(build(root), "/usr/bin/c99-gcc").expectation
+    assert not attribute(build(root), "/usr/bin/busybox").expectation

@@ -139,10 +139,11 @@ def test_what_a_clean_room_keeps(root):
     install(root, "stranger", "usr/bin/clang", "usr/bin/owned -> gcc-12", "usr/share/stranger/")
     make(root, "usr/bin/cc -> /etc/alternatives/cc", "etc/alternatives/cc -> /usr/bin/gcc", "usr/bin/through -> owned")
     make(root, "usr/bin/c++ -> /etc/alternatives/c++", "etc/alternatives/c++ -> /usr/bin/clang")
+    make(root, "usr/lib/own -> /var/cache/gcc", "usr/lib/other -> /usr/share/stranger")
     present = set(map(os.fsdecode, derive(root, "gcc", policy="ro /opt/link", clean_room=True).view.present))
     assert present >= {"/bin", "/usr/bin/gcc", "/usr/lib/dangling", "/var/cache/gcc", "/opt/link"}
-    assert present >= {"/usr/bin/cc", "/etc/alternatives/cc"}
-    assert not present & {"/usr/bin/owned", "/usr/bin/through", "/usr/share/stranger", "/usr/bin/c++", "/loop"}
+    assert present >= {"/usr/bin/cc", "/etc/alternatives/cc", "/usr/lib/own"}
+    assert not present & {"/usr/bin/owned", "/usr/bin/through", "/usr/share/stranger", "/usr/bin/c++", "/usr/lib/other"}
     assert derive(root, "gcc").view.present == ()
 
 
