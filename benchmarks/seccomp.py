@@ -137,16 +137,16 @@ def _hostile() -> dict[str, Policy]:
                 for n, name in enumerate(names)
             )
         ),
-        "49,000 scattered values": policy(
-            f"allow lseek if arg1 in {','.join(str(random.getrandbits(64)) for _ in range(49_000))}"
+        "20,000 scattered values": policy(
+            f"allow lseek if arg1 in {','.join(str(random.getrandbits(64)) for _ in range(20_000))}"
         ),
-        "8,000 rules of six masks": policy(
-            *(f"allow mmap if {' and '.join(map(masked, range(6)))}" for _ in range(8000))
+        "3,300 rules of six masks": policy(
+            *(f"allow mmap if {' and '.join(map(masked, range(6)))}" for _ in range(3300))
         ),
-        "32 crossing rules for each call": policy(
+        "32 crossing rules for each of 150 calls": policy(
             *(
                 f"{action} {name} if {' and '.join(map(ordered, range(4)))}"
-                for name in names
+                for name in names[:150]
                 for action in ("allow", "log") * 16
             )
         ),

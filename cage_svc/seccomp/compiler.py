@@ -49,33 +49,42 @@ def compile_rules(layers: Sequence[RuleSet], name: str = "") -> bpf.Program:
     arch = layers[0].arch
     graph = Graph()
     kill = graph.ret(actions.KILL)
-    root = graph.add(bpf.LOAD, bpf.ARCH, graph.add(bpf.JEQ, arch.audit, _by_number(graph, layers), kill))
+    root = graph.add(bpf.LOAD, bpf.ARCH, graph.add(bpf.JEQ, arch.audit, _by_number(graph, layers, name), kill))
     program = assemble(graph, root)
     if len(program) > bpf.MAX_LENGTH:
-        raise BadInput(
-            f"{_subject(name)} needs {len(program):,} instructions on {arch.name}, and a filter holds "
-            f"{bpf.MAX_LENGTH:,}. Use ranges or masks in place of lists of values"
-        )
+        raise _too_long(name, f"{len(program):,}", arch)
     return bpf.validate(program)
 
 
-def _by_number(graph: Graph, layers: Sequence[RuleSet]) -> int:
+def _by_number(graph: Graph, layers: Sequence[RuleSet], name: str) -> int:
     arch = layers[0].arch
     decisions = _Decisions(graph)
     default = decisions.node(tuple((layer.default,) for layer in layers))
     unknown = decisions.node(tuple((layer.unknown,) for layer in layers))
     steps = [(0, unknown)]
     exceptions = 0
+    used: set[int] = set()
     for number in sorted(arch.numbers.values()):
         node = decisions.node(tuple((*layer.calls.get(number, ()), layer.default) for layer in layers))
         steps += [(number, node), (number + 1, unknown)]
         exceptions += node != default
+        if node not in used:
+            used.update(graph.reachable(node))
+            if len(used) > 2 * bpf.MAX_LENGTH:  # A near miss is worth an exact count, and this is not.
+                raise _too_long(name, f"at least {len(used):,}", arch)
     # What the obvious tree would take, with four calls to a leaf. Ours is never longer, and as low as that permits.
     allowance = exceptions + (exceptions - 1) // 4
     if arch.has_x32:
         steps += [(X32_BIT, graph.ret(actions.KILL)), (NO_CALL, unknown)]
         allowance += 2
     return switch_on_number(graph, steps, allowance)
+
+
+def _too_long(name: str, length: str, arch: Arch) -> BadInput:
+    return BadInput(
+        f"{_subject(name)} needs {length} instructions on {arch.name}, and a filter holds {bpf.MAX_LENGTH:,}. "
+        "Use ranges or masks in place of lists of values"
+    )
 
 
 def _subject(name: str) -> str:

@@ -8,7 +8,7 @@ from cagework_core.errors import BadInput
 NOTHING, EVERYTHING = 0, 1
 _BITS = 64 * ARGUMENTS
 # Unrelated masks can make a diagram exponential. Real policies take a few thousand steps.
-MAX_STEPS = 1_500_000
+MAX_STEPS = 600_000
 
 
 class Sets:

@@ -14,7 +14,7 @@ QUAD = 0xFFFFFFFFFFFFFFFF
 ARGUMENTS = 6
 
 # Compiling takes time about linear in these, so they bound it.
-MAX_TERMS = 50_000
+MAX_TERMS = 20_000
 MAX_CONDITIONS = 16
 
 OPERATORS: dict[str, Callable[[int, Any], bool]] = {

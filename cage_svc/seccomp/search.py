@@ -141,7 +141,7 @@ def search_tree(graph: Graph, chains: Sequence[Chain]) -> int:
 def _chain(graph: Graph, chain: Chain) -> int:
     node = chain.common
     # Built from its end, so the value with the most still to test is picked out first.
-    for start, target, _ in sorted(chain.ranges[::-1], key=lambda each: graph.heights[each.target]):
+    for start, target, _ in sorted(chain.ranges, key=lambda each: (graph.heights[each.target], -each.start)):
         if target != chain.common:
             node = graph.add(JEQ, start, target, node)
     return node

@@ -157,15 +157,17 @@ def test_a_policy_too_long_for_a_filter_is_refused_with_the_numbers():
     assert 4050 < len(program_of(scattered(4040))) <= 4096
     with pytest.raises(BadInput, match=r"needs 4,1\d\d instructions on x86_64, and a filter holds 4,096"):
         program_of(scattered(4100))
+    with pytest.raises(BadInput, match=r"needs at least 9,0\d\d instructions"):
+        program_of(scattered(9000))
 
 
 def test_adjacent_values_merge_into_one_range():
     assert len(program_of(policy(*(f"allow ioctl if arg1 == {value}" for value in range(5000))))) < 20
 
 
-@pytest.mark.parametrize("chosen", [scattered(50_001), policy(*["allow @all"] * 200)], ids=["values", "lines"])
+@pytest.mark.parametrize("chosen", [scattered(20_001), policy(*["allow @all"] * 200)], ids=["values", "lines"])
 def test_an_absurd_policy_is_refused_before_compiling(chosen):
-    with pytest.raises(BadInput, match="the limit is 50,000"):
+    with pytest.raises(BadInput, match="the limit is 20,000"):
         compile_policy(chosen)
 
 
