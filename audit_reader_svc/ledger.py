@@ -146,7 +146,7 @@ class Ledger:
         elif status == b"deallocated":
             tally.kernel_denials, tally.since = int(found[b"denials"]), self._clock()
             self._unbind(tally)
-            tally.over.set()
+            tally.counted.set()
 
     def _seccomp(self, text: bytes) -> None:
         """The uid must match too: a domain can outlive its creator, whose pid then passes to a stranger."""

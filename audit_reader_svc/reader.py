@@ -27,7 +27,7 @@ _UNKNOWN = Finding(Gap.READER_LOST, "the reader does not know this watch: it was
 _TICK = 0.05
 # Seconds of silence after which a probe has failed: on a busy host, and when there is already a reason to expect it.
 _PATIENCE, _SHORT_PATIENCE = 2.0, 0.25
-_LONGEST_PROBE = 60.0
+_LONGEST_PROBE = 30.0
 _BEHIND_BYTES = 1 << 20
 
 
@@ -109,7 +109,7 @@ class Reader:
                 return hearing
         if self._ledger.turned_off != tally.mishaps.turned_off:  # Then the count may never have been written.
             deadline = min(deadline, time.monotonic() + _SHORT_PATIENCE)
-        while not tally.over.wait(min(_TICK, deadline - time.monotonic())):
+        while not tally.counted.wait(min(_TICK, deadline - time.monotonic())):
             if not wanted():
                 break
             if time.monotonic() >= deadline:

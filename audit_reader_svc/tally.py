@@ -45,7 +45,7 @@ class Tally:
         self.refused_calls: dict[RefusedCall, None] = {}
         self.size = 0
         self.overflow = ""  # Why its subjects were let go, if they were.
-        self.over = threading.Event()  # The count has come, or nobody waits for it any more.
+        self.counted = threading.Event()
 
     @property
     def running(self) -> bool:

@@ -10,6 +10,8 @@ from tests.support.command import cagework
 LOCK = "/run/lock/cagework-tests"
 SETTINGS = ("backlog_limit", "rate_limit", "enabled")
 
+_held = []
+
 
 @contextlib.contextmanager
 def turn(exclusive):
@@ -44,15 +46,24 @@ def audit_is_on():
     assert result.returncode == 0, f"the tests need root, and a kernel with audit: {result.stderr}"
 
 
+def runs_alone(item):
+    return item is not None and item.get_closest_marker("audit_settings") is not None
+
+
 @pytest.hookimpl(wrapper=True, tryfirst=True)
-def pytest_runtest_protocol(item):
-    """Around the fixtures of every scope too, and outside the test's time limit."""
-    exclusive = item.get_closest_marker("audit_settings") is not None
-    with turn(exclusive):
+def pytest_runtest_protocol(item, nextitem):
+    """Around the fixtures of every scope too, and outside the test's time limit. A test must not take a turn itself."""
+    if not _held:
+        _held.append(contextlib.ExitStack())
+        _held[0].enter_context(turn(runs_alone(item)))
+    try:
         return (yield)
+    finally:
+        if not (runs_alone(item) and runs_alone(nextitem)):  # Each exclusive turn first waits for all others to end.
+            _held.pop().close()
 
 
 @pytest.fixture(autouse=True)
 def audit_settings_restored(request, audit_is_on):
-    with settings_restored() if request.node.get_closest_marker("audit_settings") else contextlib.nullcontext():
+    with settings_restored() if runs_alone(request.node) else contextlib.nullcontext():
         yield
