@@ -5,7 +5,7 @@ import sys
 import time
 from collections.abc import Callable
 
-from cagework.services import Services
+from cagework.services import Services, attempts
 from cagework_core.errors import BadInput, CageworkError, Unavailable
 from cagework_core.sockets import SERVICES
 from cagework_core.values.build import Build, Job
@@ -64,7 +64,10 @@ class Runs:
         """All that the verdict service needs. A failure of an instrument is a gap in the evidence, not an error."""
         self._services.prepare(*SERVICES)
         job = self.derive_to_run(DeriveRequest(build, clean_room=confirm))
-        evidence, outcome = self._watched_run(job, list_outputs=confirm)
+        for _ in attempts():
+            evidence, outcome = self._watched_run(job, list_outputs=confirm)
+            if evidence.gap is not Gap.CAGE_LOST or evidence.canary_seen:  # Else the command never started.
+                break
         attributions = Attributions()
         if outcome is not None and evidence.gap is Gap.NONE:
             attributions = self.attribute(build, evidence.denials)
@@ -85,10 +88,10 @@ class Runs:
         try:
             outcome = self.run(RunRequest(job, Mode.CHECK, watch.nonce, list_outputs))
         except BaseException as error:
-            self._collect(CollectRequest(watch.handle, wait=0))
-            if isinstance(error, Unavailable):
-                return Evidence(Gap.CAGE_LOST, str(error)), None
-            raise
+            seen = self._collect(CollectRequest(watch.handle, wait=0))
+            if not isinstance(error, Unavailable):
+                raise
+            return seen if seen.gap is Gap.READER_LOST else Evidence(Gap.CAGE_LOST, str(error), seen.canary_seen), None
         return self._collect(CollectRequest(watch.handle)), outcome
 
     def _collect(self, request: CollectRequest) -> Evidence:

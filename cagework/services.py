@@ -4,6 +4,8 @@ import importlib
 import os
 import socket
 import threading
+import time
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, TypeVar
 
 from cagework_core import sockets
@@ -14,6 +16,8 @@ if TYPE_CHECKING:
     from cagework_core.rpc.stub import Stub
 
 Reply = TypeVar("Reply")
+
+_DYING_SECONDS = 1.0
 
 _PROTOS = {
     "reader": ("audit_reader_service_pb2", "AuditReader"),
@@ -36,6 +40,16 @@ def answers(path: str) -> bool:
 def find(name: str) -> str | None:
     """The socket of a running service."""
     return next(filter(answers, (sockets.socket_path(place, name) for place in sockets.search_path(name))), None)
+
+
+def attempts() -> Iterator[None]:
+    """A first try, a second at once, and more for a moment: the socket of a dying service answers to the last."""
+    yield
+    deadline = time.monotonic() + _DYING_SECONDS
+    yield
+    while time.monotonic() < deadline:
+        time.sleep(_DYING_SECONDS / 20)
+        yield
 
 
 class Services:
@@ -80,12 +94,14 @@ class Services:
 
     def ask(self, name: str, method: str, request: object, reply: type[Reply]) -> Reply:
         """A call that is safe to repeat, and so survives the death of the service."""
-        stub = self.stub(name)
-        try:
-            return stub.call(method, request, reply)
-        except Unavailable:
-            self.forget(stub)
-            return self.stub(name).call(method, request, reply)
+        for _ in attempts():
+            stub = self.stub(name)
+            try:
+                return stub.call(method, request, reply)
+            except Unavailable as error:
+                self.forget(stub)
+                failure = error
+        raise failure
 
     def forget(self, stub: "Stub") -> None:
         """After a failure: the next use finds the service anew, on a connection with no back-off."""
