@@ -1,0 +1,99 @@
+#!/bin/sh
+# Installs cagework as system services, or upgrades it. See docs/deployment.md.
+set -eu
+
+usage='usage: install.sh [--from WHEEL_OR_URL] [ACCOUNT...] | --remove'
+here=$(dirname "$(readlink -f "$0")")
+program=/opt/cagework
+lib=/usr/local/lib
+units=$lib/systemd/system
+
+fail() {
+    printf 'install.sh: %s\n' "$1" >&2
+    exit 2
+}
+
+# False while an image is being built. The units then start at its first boot.
+booted() {
+    [ -d /run/systemd/system ]
+}
+
+install_program() {
+    if ! [ -x $program/bin/pip ]; then
+        python3 -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 11))' 2>/dev/null ||
+            fail 'python3 must be 3.11 or later, with venv (on Debian and Ubuntu: apt-get install python3-venv)'
+        python3 -m venv $program
+    fi
+    # pip would take a wheel with the installed version's number for the installed one.
+    $program/bin/pip install --quiet --force-reinstall --no-deps -- "$1"
+    $program/bin/pip install --quiet cagework
+    ln -sf $program/bin/cagework /usr/local/bin/cagework
+}
+
+install_units() {
+    mkdir -p $units
+    cp -R --no-preserve=mode "$here"/systemd/. $units
+    install -D -m 644 "$here/sysusers.conf" $lib/sysusers.d/cagework.conf
+    install -D -m 644 "$here/tmpfiles.conf" $lib/tmpfiles.d/cagework.conf
+    systemd-sysusers cagework.conf
+    systemctl --quiet enable cagework-setup.service cagework-reader.service
+    for account; do
+        usermod --append --groups cagework -- "$account"
+        systemctl --quiet enable "cagework@$account.target"
+    done
+}
+
+start() {
+    systemd-tmpfiles --create cagework.conf
+    systemctl daemon-reload
+    systemctl try-restart 'cagework@*.target'
+    systemctl restart cagework-reader.service
+    for account; do
+        # The services by name too: a target starts whether or not they do.
+        systemctl start "cagework@$account.target" "cagework-policy@$account" "cagework-cage@$account" \
+            "cagework-verdict@$account"
+    done
+}
+
+remove() {
+    if booted; then
+        systemctl stop 'cagework@*.target' 'cagework-*@*.service' 'cagework-reader.*'
+        ! [ -x $program/bin/cagework ] || $program/bin/cagework setup --undo
+    fi
+    ! [ -e $units/cagework@.target ] ||
+        systemctl --quiet disable cagework@.target cagework-setup.service cagework-reader.service
+    for unit in "$here"/systemd/*; do
+        rm -rf "${units:?}/${unit##*/}"
+    done
+    rm -rf $program /usr/local/bin/cagework $lib/sysusers.d/cagework.conf $lib/tmpfiles.d/cagework.conf \
+        /run/cagework /var/cache/cagework
+    ! booted || systemctl daemon-reload
+}
+
+case ${1-} in -h | --help) echo "$usage" && exit ;; esac
+[ "$(id -u)" = 0 ] || fail 'run it as root'
+umask 022 # Every account runs what is installed here.
+export PATH=/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/bin # The services cannot see a Python in a home.
+
+if [ "$*" = --remove ]; then
+    remove
+    exit
+fi
+source=$here/..
+if [ "${1-}" = --from ] && [ $# -ge 2 ]; then
+    source=$2
+    shift 2
+fi
+for account; do
+    case $account in
+    -*) fail "$usage" ;;
+    '' | *[!A-Za-z0-9_.-]*) fail 'an account name may hold only letters, digits, "_", "." and "-"' ;;
+    esac
+    # A number would name the directory otherwise than the account's clients do.
+    [ "$(id -un -- "$account" 2>/dev/null)" = "$account" ] || fail "no account is named \"$account\""
+done
+
+install_program "$source"
+install_units "$@"
+! booted || start "$@"
+echo "cagework is installed. An account that has just joined the group cagework must log in again."

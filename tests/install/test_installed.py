@@ -1,0 +1,80 @@
+"""cagework as pip installs it, with no checkout in sight."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tarfile
+import tomllib
+import zipfile
+
+import pytest
+
+from tests.support import wheels
+from tests.support.apt import run
+
+PROGRAM = '#include <stdio.h>\n#include <readline/readline.h>\nint main(void) { return puts("built") < 0; }\n'
+
+
+@pytest.fixture(scope="module")
+def checkout(tmp_path_factory):
+    return wheels.clone_of_work_tree(tmp_path_factory.mktemp("checkout"))
+
+
+@pytest.fixture(scope="module")
+def distributions(checkout, tmp_path_factory):
+    """The sdist, and the wheel that is built from it. Building writes stubs, so it is done in a copy."""
+    scratch = tmp_path_factory.mktemp("dist")
+    run("git", "clone", checkout, scratch / "clone")
+    run(sys.executable, "-m", "build", "--outdir", scratch, scratch / "clone", env=wheels.offline())
+    shutil.rmtree(scratch / "clone")
+    return next(scratch.glob("*.tar.gz")), next(scratch.glob("*.whl"))
+
+
+@pytest.fixture(scope="module", params=["wheel", "git URL"])
+def installed(request, checkout, tmp_path_factory):
+    """Runs the installed command, in an environment that holds the declared dependencies and nothing else."""
+    source = request.getfixturevalue("distributions")[1] if request.param == "wheel" else f"git+file://{checkout}"
+    venv = tmp_path_factory.mktemp("venv")
+    run(sys.executable, "-m", "venv", "--without-pip", venv)
+    run(*wheels.PIP, "--python", venv / "bin/python", "install", "--no-compile", source, env=wheels.offline())
+
+    def command(*words):
+        env = {"PATH": os.defpath, "CAGEWORK_CACHE": str(venv / "cache")}
+        return subprocess.run([venv / "bin/cagework", *words], env=env, capture_output=True, text=True, check=False)
+
+    return command
+
+
+def test_the_wheel_holds_every_file_of_the_packages_and_no_other(checkout, distributions):
+    project = tomllib.loads((checkout / "pyproject.toml").read_text())
+    packages = project["tool"]["hatch"]["build"]["targets"]["wheel"]["packages"]
+    ours = set(run("git", "ls-files", *packages, cwd=checkout).splitlines())
+    with zipfile.ZipFile(distributions[1]) as wheel:
+        shipped = {name for name in wheel.namelist() if ".dist-info/" not in name}
+    stubs = {name for name in shipped if name.startswith("cagework_core/stubs/")}
+    assert {"policy_svc/profiles/build.policy", "cage_svc/seccomp/syscalls.tsv"} <= ours
+    assert shipped - stubs == ours
+    assert {f"cagework_core/stubs/{proto.stem}_pb2.py" for proto in checkout.rglob("*.proto")} <= stubs
+
+
+def test_the_sdist_can_deploy(checkout, distributions):
+    with tarfile.open(distributions[0]) as sdist:
+        shipped = {name.partition("/")[2] for name in sdist.getnames()}
+    assert {"deploy/install.sh", *run("git", "ls-files", "deploy", "protos", cwd=checkout).splitlines()} <= shipped
+
+
+def test_it_runs_the_main_job(installed, src):
+    (src / "main.c").write_text(PROGRAM)
+    check = ("check", "--base", "build-essential", "--format", "json", "--out", "../out")
+    build = ("--", "gcc", "main.c", "-o", "/out/main")
+
+    undeclared = installed(*check, *build)
+    assert undeclared.returncode == 1, undeclared.stderr
+    assert json.loads(undeclared.stdout)["declare"] == ["libreadline-dev"]
+
+    declared = installed(*check, "--dep", "libreadline-dev", *build)
+    assert declared.returncode == 0, declared.stderr
+    assert json.loads(declared.stdout)["verdict"] == "hermetic"
+    assert run("../out/main") == "built\n"
