@@ -10,6 +10,7 @@ from concurrent.futures import Future
 from typing import Any
 
 import distributed
+from distributed.comm.addressing import get_address_host_port, parse_address
 
 import cagework
 from cagework.client import Client
@@ -53,12 +54,7 @@ def check(plugin: str, version: str, task: Task) -> Result:
 @contextlib.contextmanager
 def on_cluster(address: str) -> Iterator[Submit]:
     logging.disable()  # Dask logs a traceback for each lost connection. The results say what was lost.
-    try:
-        client: Any = distributed.Client(address, set_as_default=False)  # type: ignore[no-untyped-call]
-    except OSError as error:
-        raise Unavailable(f"the Dask scheduler at {show(address)} cannot be reached: {error}") from None
-    except (ValueError, TypeError) as error:
-        raise BadInput(f"--scheduler {show(address)}: {error}") from None
+    client = _connect(address)
     plugin = f"cagework-{uuid.uuid4().hex}"
 
     def submit(task: Task) -> Pending:
@@ -84,3 +80,21 @@ def on_cluster(address: str) -> Iterator[Submit]:
             if client.status == "running":  # With the scheduler gone, its workers end by themselves.
                 with contextlib.suppress(OSError):
                     client.unregister_worker_plugin(plugin)
+
+
+def _connect(address: str) -> Any:
+    # Given a wrong address, Dask's client raises and then hangs for a minute. Given none, it starts a cluster.
+    try:
+        get_address_host_port(address)
+        security: Any = distributed.Security()  # type: ignore[no-untyped-call]
+        encrypted, wanted = parse_address(address)[0] in ("tls", "wss"), security.get_connection_args("client")
+    except (ValueError, NotImplementedError, OSError) as error:
+        raise BadInput(f"--scheduler {show(address)}: {error}") from None
+    if encrypted and not wanted["ssl_context"]:
+        raise BadInput(f"--scheduler {show(address)}: Dask's configuration has no distributed.comm.tls for clients")
+    if wanted["require_encryption"] and not encrypted:
+        raise BadInput(f"--scheduler {show(address)}: Dask's configuration requires encryption. Use tls://.")
+    try:
+        return distributed.Client(address, security=security, set_as_default=False)  # type: ignore[no-untyped-call]
+    except OSError as error:
+        raise Unavailable(f"the Dask scheduler at {show(address)} cannot be reached: {error}") from None

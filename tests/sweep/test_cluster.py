@@ -76,11 +76,20 @@ def test_a_lost_scheduler_leaves_no_recipe_unreported(farm, cluster):
     assert b"Traceback" not in log
 
 
-def test_a_scheduler_that_does_not_answer_gets_one_line(farm):
+@pytest.mark.parametrize(
+    ("address", "status", "cause"),
+    [
+        ("tcp://{host}:{port}", 4, "cannot be reached"),
+        ("tls://{host}:{port}", 2, "distributed.comm.tls"),
+        ("http://{host}:{port}", 2, "unknown address scheme"),
+        ("", 2, "missing port"),
+    ],
+)
+def test_a_scheduler_that_cannot_be_used_gets_one_line(farm, address, status, cause):
     farm.add("a", "true")
     with socket.socket() as closed:
         closed.bind((LOOPBACK, 0))
-        words = farm.words("--scheduler", f"tcp://{LOOPBACK}:{closed.getsockname()[1]}")
+        words = farm.words("--scheduler", address.format(host=LOOPBACK, port=closed.getsockname()[1]))
         result = cagework("sweep", *words, env={"DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT": "0.2s"})
-    assert (result.returncode, result.stderr.count("\n")) == (4, 1)
-    assert "cannot be reached" in result.stderr
+    assert (result.returncode, result.stderr.count("\n")) == (status, 1)
+    assert cause in result.stderr
