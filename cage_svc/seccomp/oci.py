@@ -91,7 +91,10 @@ class _Reader:
             return
         action = _action(entry, "action", "errno")
         conditions = tuple(map(_condition, _field(entry, "args", list)))
-        self.skipped.update(name for name in names if name not in SYSCALL_NAMES)
+        for name in sorted(set(names) - SYSCALL_NAMES):
+            if (clean := name.strip().lower()) in SYSCALL_NAMES:  # Skipping it could drop a refusal.
+                raise BadInput(f'unknown system call {quote(name)}. Did you mean "{clean}"?')
+            self.skipped.add(name)
         if action == self._default:  # libseccomp rejects such a rule, and runtimes go on without it.
             return
         # libseccomp takes one condition an argument. Given more, runtimes make each condition a rule of its own.

@@ -8,6 +8,7 @@ import contextlib
 import os
 import signal
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from typing import NoReturn
 
 from cage_svc.seccomp.rules import Call
@@ -17,7 +18,7 @@ from cagework_core.text import quote
 
 
 def trace(command: Sequence[str], output: int, seen: Callable[[Call], None]) -> int:
-    """The command's exit status, once all its processes have ended. The caller must have no other children."""
+    """The command's exit status, once all its processes have ended."""
     gate, opener = os.pipe()
     child = os.fork()
     if not child:  # pragma: no cover - it ends in execve, before coverage is saved
@@ -27,13 +28,9 @@ def trace(command: Sequence[str], output: int, seen: Callable[[Call], None]) -> 
     # Ctrl-C is how one ends a daemon that is being watched, and what it has done by then still counts.
     interrupt = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
-        with open(opener, "wb") as go:
-            try:
-                ptrace.seize(child)
-            except OSError as error:
-                raise Unsupported(f"this host does not let a process trace its child: {error.strerror}") from None
-            go.write(b"!")
-        started, status = _follow(child, seen)
+        # A thread of its own can wait for "any process" without meeting the caller's other children.
+        with ThreadPoolExecutor(1) as tracer:
+            started, status = tracer.submit(_follow, child, opener, seen).result()
     finally:
         signal.signal(signal.SIGINT, interrupt)
     if not started:
@@ -55,12 +52,18 @@ def _start(command: Sequence[str], output: int, gate: int) -> NoReturn:  # pragm
         os._exit(failure)
 
 
-def _follow(child: int, seen: Callable[[Call], None]) -> tuple[bool, int]:
+def _follow(child: int, opener: int, seen: Callable[[Call], None]) -> tuple[bool, int]:
     """Whether the child got through execve, and its exit code. Its calls are traced from its first stop, there."""
+    with open(opener, "wb") as go:
+        try:
+            ptrace.seize(child)
+        except OSError as error:
+            raise Unsupported(f"this host does not let a process trace its child: {error.strerror}") from None
+        go.write(b"!")
     started, code = False, 0
     while True:
         try:
-            pid, status = os.waitpid(-1, ptrace.WAIT_ALL)
+            pid, status = os.waitpid(-1, ptrace.WAIT_OWN)
         except ChildProcessError:
             return started, code
         if os.WIFSTOPPED(status):

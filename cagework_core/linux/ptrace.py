@@ -8,7 +8,7 @@ from cagework_core.linux.libc import checked, libc, words
 EVENT_EXEC = 4
 EVENT_STOP = 128
 SYSCALL_STOP = 0x85  # SIGTRAP, marked by TRACESYSGOOD.
-WAIT_ALL = 0x40000000
+WAIT_OWN = 0x60000000  # __WALL and __WNOTHREAD: any kind of task, but only those of the calling thread.
 
 _SYSCALL = 24
 _SEIZE = 0x4206

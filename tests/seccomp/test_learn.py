@@ -1,6 +1,7 @@
 """Learning a profile from a run."""
 
 import errno
+import subprocess
 import sys
 
 import pytest
@@ -39,6 +40,12 @@ def test_signals_and_job_control_reach_the_command():
     learned = learn(["sh", "-c", "kill -TERM $$"], 2)
     assert learned.status == 143
     assert "# Note: the command ended with status 143" in learned.profile
+
+
+def test_the_callers_other_children_are_left_alone():
+    with subprocess.Popen(["sh", "-c", "read line; exit 7"], stdin=subprocess.PIPE) as other:
+        assert learn(["true"], 2).status == 0
+    assert other.returncode == 7
 
 
 def test_the_command_stays_in_its_comment():

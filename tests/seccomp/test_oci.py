@@ -116,6 +116,7 @@ def test_policy_lines_override_the_document():
         (profile(entry(includes={"cap": []})), 'unknown key "cap"'),
         (profile(entry(includes={"minKernel": "new"})), '"minKernel" must look like'),
         (profile(entry(name="write")), '"name" or "names", not both'),
+        (profile(entry(names=["Ptrace "])), 'unknown system call "Ptrace ". Did you mean "ptrace"?'),
         (profile(entry(names=[])), 'no "names"'),
         (profile(entry(names="read")), '"names" must be a list'),
         (profile(entry(names=[1])), "list of strings"),
