@@ -7,8 +7,10 @@ import stat
 from typing import NamedTuple
 
 from cage_svc.plan import Plan
-from cagework_core.errors import Exhausted
-from cagework_core.linux import landlock, seccomp
+from cagework_core import contract
+from cagework_core.errors import BadInput, CageworkError, Exhausted
+from cagework_core.linux import files, landlock, seccomp
+from cagework_core.text import show
 
 
 class Prepared(NamedTuple):
@@ -23,30 +25,67 @@ def prepare(plan: Plan, *, in_view: bool = False) -> Prepared:
     hard-linked file whenever its dentry was evicted, so those files are left open to keep their rules.
     """
     ruleset, missing = landlock.Ruleset(plan.handled), []
-    flags = os.O_PATH | (os.O_NOFOLLOW if in_view else 0)
-    for rights, paths in plan.rules:
-        for path in paths:
-            try:
-                target = os.open(path, flags)
-            except (FileNotFoundError, NotADirectoryError, PermissionError):
-                missing.append(path)
-                continue
-            except OSError as error:
-                if error.errno == errno.EMFILE:
-                    raise Exhausted("more granted files are hard links than `ulimit -Hn` allows to be open") from None
-                raise
-            status = ruleset.allow(target, rights)
-            if not (in_view and status.st_nlink > 1 and stat.S_ISREG(status.st_mode)):
-                os.close(target)
+    try:
+        for rights, paths in plan.rules:
+            for path in paths:
+                if (target := open_granted(path, exact=plan.exact)) is None:
+                    missing.append(path)
+                    continue
+                status = ruleset.allow(target, rights)
+                if not (in_view and status.st_nlink > 1 and stat.S_ISREG(status.st_mode)):
+                    os.close(target)
+    except BaseException:
+        os.close(ruleset.descriptor)
+        raise
     return Prepared(ruleset, missing)
+
+
+def open_granted(path: bytes, *, exact: bool = True) -> int | None:
+    """None if there is nothing to grant. A policy's paths were resolved, so a symlink in one was put there since."""
+    try:
+        return files.open_exactly(path) if exact else os.open(path, os.O_PATH | os.O_NOFOLLOW)
+    except (FileNotFoundError, NotADirectoryError, PermissionError):
+        return None
+    except OSError as error:
+        if error.errno == errno.EMFILE:
+            raise Exhausted("more granted files must stay open than `ulimit -Hn` allows") from None
+        if error.errno == errno.ELOOP:
+            raise BadInput(f"{show(path)} is granted, and leads through a symlink. Resolve the policy again") from None
+        raise
 
 
 def restrict(plan: Plan, ruleset: landlock.Ruleset) -> None:
     ruleset.restrict_self(plan.restrict_flags)
 
 
-def seal(plan: Plan) -> None:
+def canary_name(nonce: str) -> bytes:
+    if len(nonce) != 32 or nonce.strip("0123456789abcdef"):
+        raise BadInput("the nonce is not that of a watch")
+    return contract.CANARY_PREFIX + nonce.encode()
+
+
+def sing(canary: bytes, directory: int) -> None:
+    """Is denied the canary, which tells the reader this run's domain. No rule can cover it: no path leads there."""
+    try:
+        os.open(canary, os.O_RDONLY, dir_fd=directory)
+    except PermissionError:
+        return
+    raise CageworkError("the canary could be read, so the cage is not in force")
+
+
+def seal(plan: Plan, *, password: int = 0) -> None:
     """The last step, so that a profile need not allow our own set-up calls."""
+    program = with_password(plan.program, plan.password_at, password)
     for number, value in plan.limits:
-        resource.setrlimit(number, (value, value))
-    seccomp.install_filter(plan.program)
+        # A limit is an upper bound, so one that the host has set lower stays.
+        bounds = [most for most in (value, resource.getrlimit(number)[1]) if most != resource.RLIM_INFINITY]
+        if bounds:
+            resource.setrlimit(number, (min(bounds), min(bounds)))
+    seccomp.install_filter(program, plan.filter_flags)
+
+
+def with_password(program: bytes, places: tuple[tuple[int, int], ...], password: int) -> bytes:
+    patched = bytearray(program)
+    for offset, shift in places:
+        patched[offset : offset + 4] = (password >> shift & 0xFFFFFFFF).to_bytes(4, "little")
+    return bytes(patched)

@@ -1,11 +1,15 @@
 """Plans a cage: a policy and a kernel in, the exact rights, rules and filter out. Nothing is changed here."""
 
 import functools
+import os
 import resource
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
+from cage_svc.worker.restrictions import restrictions_for
+from cagework_core import paths
 from cagework_core.errors import BadInput, Unsupported
-from cagework_core.linux import landlock
+from cagework_core.linux import landlock, namespaces, seccomp
 from cagework_core.text import show, suggest
 from cagework_core.values.policy import Access, Limit, Network, Policy, Source
 
@@ -36,20 +40,86 @@ class Plan(NamedTuple):
     restrict_flags: int
     program: bytes
     limits: tuple[tuple[int, int], ...]
+    exact: bool = False  # A symlink in a granted path is an error.
+    # The rest is for workers.
+    filter_flags: int = 0
+    password_at: tuple[tuple[int, int], ...] = ()  # See worker.filters.Filter.
+    namespaces: int = 0
+    writable: tuple[bytes, ...] = ()  # No one lies in another.
+    private: tuple[bytes, ...] = ()  # The mounts that are made anew, and that a grant names.
+    loopback: bool = False
+
+    @property
+    def is_read_only(self) -> bool:
+        """Whether the worker's mounts are, outside `writable`."""
+        return bool(self.namespaces) and self.writable != (b"/",)
+
+
+# A cache: it takes a key, and a function that is given another with which to name the files that it depends on.
+Remember = Callable[[tuple[object, ...], Callable[[Callable[[bytes], None]], Any]], Any]
 
 
 def plan_cage(policy: Policy, abi: int, *, restrictions: tuple[Source, ...] = (), logged: bool = False) -> Plan:
-    """Handles every right that the kernel offers. `restrictions` are syscall lines that the policy cannot undo."""
+    """A build's. `restrictions` are syscall lines that the policy cannot undo."""
+    return _plan_rights(policy, abi, logged)._replace(program=_compile(syscalls_of(policy), restrictions))
+
+
+def plan_worker(
+    policy: Policy,
+    abi: int,
+    *,
+    isolate: bool = False,
+    watched: bool = False,
+    launched: bool = True,
+    remember: Remember | None = None,
+) -> Plan:
+    """`launched` is for a cage that an execve follows, and `watched` for one whose denials are logged."""
+    plan = _plan_rights(policy, abi, watched)
+    granted = [path for grant in policy.grants for path in grant.paths]
+    for path in granted:
+        if not paths.is_normal(path):
+            raise BadInput(f'"{show(path)}" is not a resolved, absolute path')
+    restrictions = restrictions_for(policy.network, abi, watched=watched)
+    program, password_at, changes_metadata, needs = _filter(syscalls_of(policy), restrictions, launched, remember)
+    negotiate(tuple(need for need in needs if need != "tcp" or policy.network is Network.NONE), abi)
+
+    flags = namespaces.ALL | namespaces.CLONE_NEWCGROUP if isolate else 0
+    if changes_metadata or watched:  # The canary needs a file system of its own.
+        flags |= namespaces.CLONE_NEWUSER | namespaces.CLONE_NEWNS
+    if policy.network is Network.LOOPBACK:
+        flags |= namespaces.CLONE_NEWUSER | namespaces.CLONE_NEWNS | namespaces.CLONE_NEWNET
+    elif policy.network is Network.HOST:
+        flags &= ~namespaces.CLONE_NEWNET
+    writable = {path for grant in policy.grants if grant.access is Access.RW for path in grant.paths}
+    private = [top for top in (b"/proc", b"/dev/pts") if isolate and any(paths.is_within(p, top) for p in granted)]
+    return plan._replace(
+        program=program,
+        exact=True,
+        filter_flags=seccomp.FLAG_LOG if watched else 0,
+        password_at=password_at,
+        namespaces=flags,
+        writable=tuple(sorted(path for path in writable if writable.isdisjoint(paths.ancestors(path)))),
+        private=tuple(private),
+        loopback=policy.network is Network.LOOPBACK,
+    )
+
+
+def syscalls_of(policy: Policy) -> Policy:
+    """All that its filter depends on."""
+    return Policy(syscalls=policy.syscalls, oci_profile=policy.oci_profile, name=policy.name)
+
+
+def _plan_rights(policy: Policy, abi: int, logged: bool) -> Plan:
+    """Handles every right that the kernel offers."""
     negotiate(("landlock", *policy.needs, *(("audit",) if logged else ())), abi)
     handled = landlock.offered(abi)
     if policy.network is not Network.NONE:
         handled = handled._replace(net=0)
-    syscalls = Policy(syscalls=policy.syscalls, oci_profile=policy.oci_profile, name=policy.name)
     return Plan(
         handled,
         tuple((_RIGHTS[grant.access], grant.paths) for grant in policy.grants),
         landlock.LOG_NEW_EXEC_ON if logged else 0,
-        _compile(syscalls, restrictions),
+        b"",
         tuple(map(_limit, policy.limits)),
     )
 
@@ -71,6 +141,25 @@ def _compile(syscalls: Policy, restrictions: tuple[Source, ...]) -> bytes:
     from cage_svc.seccomp.compiler import compile_policy
 
     return compile_policy(syscalls, restrictions=restrictions)
+
+
+@functools.lru_cache(maxsize=64)
+def _filter(
+    syscalls: Policy, restrictions: tuple[Source, ...], launched: bool, remember: Remember | None
+) -> tuple[bytes, tuple[tuple[int, int], ...], bool, tuple[str, ...]]:
+    def derive(watch: Callable[[bytes], None]) -> Any:
+        for package in (b"seccomp", b"worker"):  # So that a mended compiler takes effect at once.
+            for file in os.scandir(os.path.join(os.path.dirname(os.fsencode(__file__)), package)):
+                if file.is_file():
+                    watch(file.path)
+        from cage_svc.worker.filters import make_filter
+
+        return tuple(make_filter(syscalls, restrictions, launched=launched))
+
+    # An OCI profile's rules can depend on the kernel's release.
+    key = ("filter", __file__, os.uname().machine, os.uname().release, syscalls, restrictions, launched)
+    program, password_at, changes_metadata, needs = remember(key, derive) if remember else derive(lambda _: None)
+    return program, password_at, changes_metadata, needs
 
 
 def _limit(limit: Limit) -> tuple[int, int]:

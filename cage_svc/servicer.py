@@ -3,38 +3,137 @@
 import contextlib
 import os
 import select
+import signal
 import socket
+import threading
 from collections.abc import Iterator
 
 from cage_svc.launcher import channel
 from cage_svc.launcher.handle import LauncherHandle
+from cage_svc.worker.spares import Spares
+from cage_svc.worker.tickets import Tickets, close_all
+from cagework_core import telemetry
+from cagework_core.errors import BadInput, CageworkError, Exhausted, Unavailable
 from cagework_core.rpc.handlers import Call
 from cagework_core.values.run import RunEvent, RunRequest
+from cagework_core.values.worker import (
+    Ended,
+    Launch,
+    Preparation,
+    Signalled,
+    SignalRequest,
+    SpawnEvent,
+    SpawnRequest,
+    Started,
+)
 
 
 class CageServicer:
-    def __init__(self, launcher: LauncherHandle) -> None:
+    def __init__(self, launcher: LauncherHandle, tickets: Tickets, spares: Spares, max_runs: int) -> None:
         self._launcher = launcher
+        self._tickets = tickets
+        self._spares = spares
+        self._max_runs = max_runs
+        self._lock = threading.Lock()
+        self._runs = 0
+        self._workers: dict[str, socket.socket] = {}  # By handle.
+        telemetry.gauge("runs.active", lambda: self._runs)
+        telemetry.gauge("workers.active", lambda: len(self._workers))
 
     def run(self, request: RunRequest, call: Call) -> Iterator[RunEvent]:
-        log, writer = os.pipe2(os.O_CLOEXEC)
-        with open(log, "rb", buffering=0) as output:
+        with self._place():
+            log, writer = os.pipe2(os.O_CLOEXEC)
+            with open(log, "rb", buffering=0) as output:
+                try:
+                    run = self._launcher.submit(request, [writer])
+                finally:
+                    os.close(writer)
+                with self._tied_to(call, run):
+                    events = select.poll()
+                    events.register(output, select.POLLIN)
+                    events.register(run, select.POLLIN)
+                    # The outcome is sent after the last process has gone, so all output is in the pipe by then.
+                    while dict(events.poll()).get(log, 0) & select.POLLIN:
+                        yield RunEvent(output.read(1 << 16))
+                    outcome = channel.receive(run)
+        yield RunEvent(outcome=outcome)
+
+    def spawn(self, request: SpawnRequest, call: Call) -> Iterator[SpawnEvent]:
+        preparation = Preparation(request.confinement, watched=bool(request.launch.nonce))
+        with contextlib.ExitStack() as held:
+            descriptors = self._tickets.claim(request.ticket) if request.ticket else []
             try:
-                run = self._launcher.submit(request, [writer])
+                held.enter_context(self._place())
+                worker, event = self._launch(preparation, request.launch, descriptors, call, held)
             finally:
-                os.close(writer)
-            with run:
-                if not call.add_callback(lambda: _cancel(run)):
-                    return
-                events = select.poll()
-                events.register(output, select.POLLIN)
-                events.register(run, select.POLLIN)
-                # The outcome is sent after the last process has gone, so all output is in the pipe by then.
-                while dict(events.poll()).get(log, 0) & select.POLLIN:
-                    yield RunEvent(output.read(1 << 16))
-                yield RunEvent(outcome=channel.receive(run))
+                close_all(descriptors)  # A peer must see the end of a pipe when the worker closes it.
+            if isinstance(event, Started):
+                telemetry.count("workers.unconfined" if event.unconfined else "workers.started")
+                handle = os.urandom(16).hex()
+                self._workers[handle] = worker
+                held.callback(self._forget, handle)
+                yield SpawnEvent(started=event._replace(handle=handle))
+                self._spares.replenish(preparation)
+                event = channel.receive(worker)
+        yield SpawnEvent(ended=event)  # Last, so that the caller's next request finds this one's place free.
 
+    def signal(self, request: SignalRequest, call: Call) -> Signalled:
+        if not 0 <= request.signal < signal.NSIG:
+            raise BadInput(f"{request.signal} is not the number of a signal")
+        with self._lock, contextlib.suppress(KeyError, OSError):
+            channel.send(self._workers[request.handle], request.signal, flags=socket.MSG_DONTWAIT)
+            return Signalled(running=True)
+        return Signalled(running=False)
 
-def _cancel(run: socket.socket) -> None:
-    with contextlib.suppress(OSError):  # It has ended already.
-        run.shutdown(socket.SHUT_RDWR)
+    def _launch(
+        self, preparation: Preparation, launch: Launch, descriptors: list[int], call: Call, held: contextlib.ExitStack
+    ) -> tuple[socket.socket, Started | Ended]:
+        def attempt(worker: socket.socket) -> tuple[socket.socket, Started | Ended]:
+            held.enter_context(self._tied_to(call, worker))
+            try:
+                channel.send(worker, launch, descriptors)
+            except ConnectionError:
+                with contextlib.suppress(Unavailable):
+                    channel.receive(worker)  # Raises why the cage could not be made.
+                raise CageworkError("the worker's supervisor ended before the launch") from None
+            return worker, channel.receive(worker)
+
+        if spare := self._spares.take(preparation):
+            try:
+                return attempt(spare)
+            except Unavailable:  # The command may have run.
+                raise
+            except CageworkError:  # It has not. The spare may only be stale, so a new cage has the last word.
+                self._spares.discard(preparation)
+        return attempt(self._launcher.submit(preparation, []))
+
+    @contextlib.contextmanager
+    def _place(self) -> Iterator[None]:
+        with self._lock:
+            if self._runs >= self._max_runs:
+                raise Exhausted(f"the cage service is at its limit of {self._max_runs} runs at once: try again later")
+            self._runs += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._runs -= 1
+
+    @contextlib.contextmanager
+    def _tied_to(self, call: Call, run: socket.socket) -> Iterator[None]:
+        """Shuts the run's channel when the call ends. Under the lock, or its number could be another run's by then."""
+
+        def cancel() -> None:
+            with self._lock, contextlib.suppress(OSError):  # It has ended already.
+                run.shutdown(socket.SHUT_RDWR)
+
+        try:
+            if not call.add_callback(cancel):
+                raise Unavailable("the caller has gone")
+            yield
+        finally:
+            with self._lock:
+                run.close()
+
+    def _forget(self, handle: str) -> None:
+        del self._workers[handle]

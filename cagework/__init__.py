@@ -6,6 +6,7 @@ from cagework_core.errors import BadInput, CageworkError, Exhausted, Refused, Un
 TYPE_CHECKING = False  # Importing typing would double the start-up time of `cagework --help`.
 if TYPE_CHECKING:
     from cagework.client import Client
+    from cagework.confinement import confine
 
 __all__ = [
     "BadInput",
@@ -15,6 +16,7 @@ __all__ = [
     "Unavailable",
     "Unsupported",
     "__version__",
+    "confine",
     "connect",
 ]
 
@@ -24,3 +26,14 @@ def connect() -> "Client":
     from cagework.client import Client
 
     return Client()
+
+
+if not TYPE_CHECKING:
+
+    def __getattr__(name: str) -> object:
+        """`confine` is imported on first use, since every command pays for what this module imports."""
+        if name != "confine":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from cagework.confinement import confine
+
+        return confine

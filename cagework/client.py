@@ -1,4 +1,4 @@
-"""The Python API for builds."""
+"""The Python API for builds and workers."""
 
 import os
 from collections.abc import Iterable
@@ -10,22 +10,26 @@ from cagework.services import Services
 from cagework_core.values.build import Build, Job
 from cagework_core.values.derivation import Attributions, DeriveRequest
 from cagework_core.values.evidence import Denial, Outcome
+from cagework_core.values.policy import Policy
 from cagework_core.values.report import Rendering, RenderRequest, Report
 from cagework_core.values.run import Mode, RunRequest
 
 if TYPE_CHECKING:
     from cagework.discovery import Fix, Survey
+    from cagework.workers.spawner import Spawner
+    from cagework.workers.worker import Worker
 
 
 class Client:
     """Safe to share between threads. Close it, or use it in a `with`, to stop the services that it started.
 
-    The keywords of the methods that take a command are those of `make_build`, named as the command line's options.
+    The keywords of the methods that build are those of `make_build`, named as the command line's options.
     `output` is called with the build's output as it comes.
     """
 
     def __init__(self) -> None:
         self.services = Services()
+        self._spawner: Spawner | None = None
 
     def __enter__(self) -> Self:
         return self
@@ -89,3 +93,19 @@ class Client:
         from cagework.discovery import fix
 
         return fix(self.services, make_build(command, **build), output)
+
+    def spawn(self, command: Iterable[Name], **options: Any) -> "Worker":
+        """Starts a worker, and returns once it has been executed. The keywords are those of `Spawner.spawn`."""
+        if self._spawner is None:
+            from cagework.workers.spawner import Spawner
+
+            self._spawner = Spawner(self.services)
+        return self._spawner.spawn(command, **options)
+
+    def resolve_profile(self, profile: Name | None = None, *, env: Any = None, **options: Any) -> Policy:
+        """A policy for many calls of `spawn`. The keywords are those of `make_request`: name the `programs`."""
+        from cagework.profiles import make_request
+        from cagework.workers.spawner import environment
+
+        request = make_request(profile, env=environment(env), **options)
+        return self.services.ask("policy", "ResolveProfile", request, Policy)

@@ -13,9 +13,10 @@ _STOP_SECONDS = 15
 class ServiceProcess:
     def __init__(self, name: str, directory: str, options: Sequence[str] = ()) -> None:
         self.name = name
+        module = "cagework.host.cage" if "--ceiling" in options else _MODULES[name]
         # A session of its own keeps a terminal's Ctrl-C from reaching it before its parent has cleaned up.
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", _MODULES[name], "--dir", directory, "--lifeline", *options],
+            [sys.executable, "-P", "-m", module, "--dir", directory, "--lifeline", *options],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             start_new_session=True,

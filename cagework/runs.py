@@ -27,6 +27,20 @@ def to_standard_error(data: bytes) -> None:
     sys.stderr.flush()
 
 
+def open_watch(services: Services) -> Watch:
+    try:
+        return services.ask("reader", "OpenWatch", OpenWatchRequest(), Watch)
+    except Unavailable as error:
+        return Watch(Gap.NO_READER, str(error))
+
+
+def collect(services: Services, request: CollectRequest) -> Evidence:
+    try:
+        return services.stub("reader").call("Collect", request, Evidence, _READER_DEADLINE)
+    except CageworkError as error:  # Also a reader that was restarted, and does not know the handle.
+        return Evidence(Gap.READER_LOST, str(error))
+
+
 class Runs:
     def __init__(self, services: Services, output: Output) -> None:
         self._services = services
@@ -79,26 +93,17 @@ class Runs:
         return job, case
 
     def _watched_run(self, job: Job, *, list_outputs: bool) -> tuple[Evidence, Outcome | None]:
-        try:
-            watch = self._services.ask("reader", "OpenWatch", OpenWatchRequest(), Watch)
-        except Unavailable as error:
-            return Evidence(Gap.NO_READER, str(error)), None
+        watch = open_watch(self._services)
         if watch.gap is not Gap.NONE:
             return Evidence(watch.gap, watch.detail), None
         try:
             outcome = self.run(RunRequest(job, Mode.CHECK, watch.nonce, list_outputs))
         except BaseException as error:
-            seen = self._collect(CollectRequest(watch.handle, wait=0))
+            seen = collect(self._services, CollectRequest(watch.handle, wait=0))
             if not isinstance(error, Unavailable):
                 raise
             return seen if seen.gap is Gap.READER_LOST else Evidence(Gap.CAGE_LOST, str(error), seen.canary_seen), None
-        return self._collect(CollectRequest(watch.handle)), outcome
-
-    def _collect(self, request: CollectRequest) -> Evidence:
-        try:
-            return self._services.stub("reader").call("Collect", request, Evidence, _READER_DEADLINE)
-        except CageworkError as error:  # Also a reader that was restarted, and does not know the handle.
-            return Evidence(Gap.READER_LOST, str(error))
+        return collect(self._services, CollectRequest(watch.handle)), outcome
 
     def _clean_rooms(self, job: Job, checked: Outcome) -> tuple[Outcome, ...]:
         from verdict_svc.api import same_result

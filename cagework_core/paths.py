@@ -26,3 +26,9 @@ def is_covered(path: bytes, trees: Container[bytes]) -> bool:
 def join(directory: bytes, name: bytes) -> bytes:
     """The name below the directory, also when the name is absolute."""
     return (directory.rstrip(b"/") + b"/" + name.lstrip(b"/")).rstrip(b"/") or b"/"
+
+
+def is_normal(path: bytes) -> bool:
+    """Whether it is absolute, and has no empty name, dot, pair of dots or NUL in it."""
+    odd = (b"//", b"/./", b"/../", b"\0")
+    return path == b"/" or (path.startswith(b"/") and not any(part in path + b"/" for part in odd))

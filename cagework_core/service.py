@@ -51,12 +51,12 @@ def parse_options(name: str, parser: argparse.ArgumentParser | None = None) -> t
     return options, arguments
 
 
-def clear_socket(path: str) -> None:
+def clear_socket(path: str, kind: int = socket.SOCK_STREAM) -> None:
     """Removes the socket that a killed service left, and nothing else."""
     try:
         if not stat.S_ISSOCK(os.lstat(path).st_mode):
             raise CageworkError(f"{show(path)} is not a socket: move it away, or choose another directory")
-        with socket.socket(socket.AF_UNIX) as caller:
+        with socket.socket(socket.AF_UNIX, kind) as caller:
             caller.settimeout(1)
             caller.connect(sockets.address(path))
     except FileNotFoundError:

@@ -6,6 +6,7 @@ import pwd
 SERVICES = ("reader", "policy", "cage", "verdict")
 SYSTEM_READER_DIRECTORY = "/run/cagework-reader"
 SYSTEM_INSTANCES = "/run/cagework"
+DESCRIPTORS = "cage-descriptors"  # The cage service's second socket.
 READER_GROUP = "cagework"
 
 

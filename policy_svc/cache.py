@@ -1,24 +1,31 @@
 """A disk cache that cannot go stale: an entry carries the stamps of all that it was derived from."""
 
+import contextlib
+import contextvars
+import functools
 import marshal
 import os
 import time
 import zlib
-from collections.abc import Callable
+from _blake2 import blake2b  # hashlib's own, without the start-up time of OpenSSL.
+from collections.abc import Callable, Iterator
 from typing import Any, TypeVar, cast
 
 from cagework_core import __version__
+from cagework_core.linux import keyring
+from cagework_core.stamps import is_settled
 
 MAX_BYTES = 256 << 20
 MAX_ENTRIES = 8192
 _SUFFIX = ".entry"
-_SECOND = 10**9
+_SEAL_BYTES = 32
 
 T = TypeVar("T")
 Watch = Callable[[bytes], None]
 _Stamp = tuple[int, int, int, int, int] | None
 Stamps = dict[bytes, _Stamp]
 
+_authentic_only = contextvars.ContextVar("authentic_only", default=False)
 _until_trim = 0  # The bytes that this process may write before it looks at the cache's size again.
 
 
@@ -33,9 +40,9 @@ def cached(key: tuple[object, ...], derive: Callable[[Watch], T]) -> T:
 
 def entry(key: tuple[object, ...], derive: Callable[[Watch], T]) -> tuple[T, Stamps | None]:
     """What `cached` gives, with its stamps. There are none if a file is too young for its stamp to be trusted."""
-    label = repr((__version__, marshal.version, key)).encode()
+    label = repr((__version__, marshal.version, bool(secret()), key)).encode()
     path = os.path.join(directory(), f"{zlib.crc32(label):08x}{_SUFFIX}")
-    if loaded := _load(path, label):
+    if (secret() or not _authentic_only.get()) and (loaded := _load(path, label)):
         return cast(tuple[T, Stamps], loaded)
 
     started = time.time_ns()
@@ -46,10 +53,26 @@ def entry(key: tuple[object, ...], derive: Callable[[Watch], T]) -> tuple[T, Sta
             stamps[host] = _stamp(host)
 
     value = derive(watch)
-    if not all(_settled(stamp, started) for stamp in stamps.values()):
+    if not all(is_settled(stamp[4], started) for stamp in stamps.values() if stamp):
         return value, None
     _store(path, marshal.dumps(cast(Any, (label, stamps, value))))
     return value, stamps
+
+
+@functools.cache
+def secret() -> bytes:
+    """The key of the entries' seals. A worker may be granted this directory, but no cage lets it use a keyring."""
+    return keyring.account_secret(b"cagework:cache")
+
+
+@contextlib.contextmanager
+def authentic_only() -> Iterator[None]:
+    """Where there is no secret, and so a worker could have forged an entry, none is read meanwhile."""
+    token = _authentic_only.set(True)
+    try:
+        yield
+    finally:
+        _authentic_only.reset(token)
 
 
 def is_fresh(stamps: Stamps) -> bool:
@@ -71,33 +94,24 @@ def _stamp(host: bytes) -> _Stamp:
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
-def _settled(stamp: _Stamp, now: int) -> bool:
-    """A second change within one tick of the file system's clock would leave the stamp as it is."""
-    if stamp is None:
-        return True
-    changed = stamp[4]
-    tick = _SECOND // 20 if changed % _SECOND else 3 * _SECOND  # Some file systems count in seconds, FAT in twos.
-    return changed + tick < now
-
-
 def _load(path: str, label: bytes) -> tuple[object, Stamps] | None:
     try:
         with open(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb", buffering=0) as file:
             status = os.fstat(file.fileno())
             # Entries decide what a cage grants, so one that another account could have written is not believed.
-            if status.st_uid != os.geteuid() or status.st_mode & 0o022 or not 4 < status.st_size <= MAX_BYTES:
+            if status.st_uid != os.geteuid() or status.st_mode & 0o022 or status.st_size > MAX_BYTES:
                 return None
             data = memoryview(file.readall())
-        if data[:4] != _checksum(data[4:]):
+        if data[:_SEAL_BYTES] != _seal(data[_SEAL_BYTES:]):
             return None
-        stored_label, stamps, value = marshal.loads(data[4:])
+        stored_label, stamps, value = marshal.loads(data[_SEAL_BYTES:])
     except (OSError, EOFError, ValueError, TypeError):
         return None
     return (value, stamps) if stored_label == label and is_fresh(stamps) else None
 
 
-def _checksum(data: bytes | memoryview) -> bytes:
-    return zlib.crc32(data).to_bytes(4)
+def _seal(data: bytes | memoryview) -> bytes:
+    return blake2b(data, digest_size=_SEAL_BYTES, key=secret()).digest()
 
 
 def _store(path: str, data: bytes) -> None:
@@ -107,7 +121,7 @@ def _store(path: str, data: bytes) -> None:
     try:
         os.makedirs(folder, 0o700, exist_ok=True)
         with open(os.open(draft, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600), "wb") as file:
-            file.writelines((_checksum(data), data))
+            file.writelines((_seal(data), data))
         os.replace(draft, path)
         _until_trim -= max(len(data), MAX_BYTES // MAX_ENTRIES)
         if _until_trim < 0:

@@ -8,22 +8,24 @@ from cage_svc.build import output, sources
 from cage_svc.build.survey import Survey
 from cage_svc.build.view import ViewBuilder
 from cage_svc.launcher import command
+from cage_svc.launcher.grant import HostGrant
 from cage_svc.launcher.identity import IdMaps, become_builder
 from cage_svc.plan import Plan
 from cagework_core import contract, paths
-from cagework_core.errors import CageworkError
 from cagework_core.linux import landlock, namespaces, process
 from cagework_core.text import show
 from cagework_core.values.evidence import Outcome
+from cagework_core.values.policy import Access
 from cagework_core.values.run import Mode, RunRequest
 
 _MOST_NAMED = 5
 
 
 class BuildRun:
-    def __init__(self, request: RunRequest, plan: Plan, maps: IdMaps, log: int) -> None:
+    def __init__(self, request: RunRequest, plan: Plan, grant: HostGrant, maps: IdMaps, log: int) -> None:
         self._request, self._job = request, request.job
         self._plan = plan
+        self._grant = grant
         self._maps = maps
         self._log = log
         self._open_files = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -40,7 +42,10 @@ class BuildRun:
 
         destination = output.open_destination(job.out) if job.out else None
         source = sources.Sources(job.src, leave_out=destination)
-        offstage = ViewBuilder(job, clean_room=mode is Mode.CLEAN_ROOM).enter()
+        self._grant.admit_opened(Access.RO, source.descriptor, "the sources")
+        if destination is not None:
+            self._grant.admit_opened(Access.RW, destination, "the output")
+        offstage = ViewBuilder(job, self._grant, clean_room=mode is Mode.CLEAN_ROOM).enter()
         source.place(self._maps)
         ruleset, missing = apply.prepare(self._plan, in_view=True)
         missing = [path for path in missing if not paths.is_covered(path, (b"/src", b"/out"))]
@@ -91,19 +96,10 @@ class BuildRun:
 
         apply.restrict(self._plan, ruleset)
         if self._request.mode is Mode.CHECK:
-            _sing(canary, offstage)
+            apply.sing(canary, offstage)
         program = command.find_program(self._job.command[0], env)
         apply.seal(self._plan)
         command.execute(program, self._job.command, env)
-
-
-def _sing(canary: bytes, directory: int) -> None:
-    """Is denied the canary, which tells the reader this run's domain. No rule can cover it: it is not in the view."""
-    try:
-        os.open(canary, os.O_RDONLY, dir_fd=directory)
-    except PermissionError:
-        return
-    raise CageworkError("the canary could be read, so the cage is not in force")
 
 
 def _note(what: str, names: list[bytes]) -> list[str]:

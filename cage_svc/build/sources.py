@@ -23,10 +23,10 @@ class Sources:
         self._unpacker: ModuleType | None = None
         self.skipped: list[bytes] = []
         try:
-            self._descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
+            self.descriptor = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
         except OSError as error:
             raise BadInput(f"cannot read the sources {show(path)}: {error.strerror}") from None
-        status = os.fstat(self._descriptor)
+        status = os.fstat(self.descriptor)
         if os.path.samestat(status, os.stat(b"/")):
             raise BadInput("the sources are copied, and so cannot be all of /. Name a directory with --src")
         if not stat.S_ISDIR(status.st_mode):
@@ -39,17 +39,17 @@ class Sources:
             self._unpack(self._unpacker, maps)
         else:
             self._copy()
-        os.close(self._descriptor)
+        os.close(self.descriptor)
 
     def _copy(self) -> None:
         # An --out below the sources must not make them differ from those of a run without it.
         entries = (
             entry
-            for entry in trees.walk(self._descriptor)
+            for entry in trees.walk(self.descriptor)
             if not (self._leave_out and os.path.samestat(entry[1], self._leave_out))
         )
         try:
-            self.skipped = trees.copy(entries, self._descriptor, trees.open_directory(b"/src"), owner=BUILDER_ID)
+            self.skipped = trees.copy(entries, self.descriptor, trees.open_directory(b"/src"), owner=BUILDER_ID)
         except OSError as error:
             path = paths.join(self._path, os.fsencode(error.filename or b""))
             raise BadInput(f"cannot copy the sources into memory: {show(path)}: {error.strerror}") from None
@@ -58,13 +58,13 @@ class Sources:
         """An archive is untrusted input, so it is read by the builder, in a cage that holds /src alone."""
 
         def unpack(report: int) -> None:
-            process.close_descriptors([0, 1, 2, report, self._descriptor])
+            process.close_descriptors([0, 1, 2, report, self.descriptor])
             become_builder(maps)
             ruleset = landlock.Ruleset(landlock.offered(landlock.abi()))
             ruleset.allow(trees.open_directory(b"/src"), -1)
             ruleset.restrict_self()
             try:
-                archives.unpack(self._descriptor, "/src")
+                archives.unpack(self.descriptor, "/src")
             except Exception as error:  # Each decompressor has errors of its own.
                 raise command.NotStarted(command.SETUP_FAILED, show(str(error).partition("\n")[0])) from None
 

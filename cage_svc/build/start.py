@@ -5,6 +5,7 @@ import re
 import socket
 
 from cage_svc.build.run import BuildRun
+from cage_svc.launcher.grant import HostGrant
 from cage_svc.launcher.identity import builder_maps
 from cage_svc.launcher.supervisor import start_supervisor
 from cage_svc.plan import plan_cage
@@ -21,17 +22,19 @@ _RESTRICTIONS = (
 _READ_ALL = Grant(Access.RO, (b"/",), "survey")
 
 
-def start_build(request: RunRequest, reply: socket.socket, output: int) -> int:
+def start_build(request: RunRequest, grant: HostGrant, reply: socket.socket, output: int) -> int:
     _validate(request.job)
     if request.mode is Mode.CHECK and not re.fullmatch("[0-9a-f]{32}", request.nonce):
         raise BadInput("a check needs the nonce of a watch")
+    request = request._replace(job=grant.admit_build(request.job, request.mode))
     # Without `refer`, no file could be renamed into another directory.
     policy = request.job.policy._replace(needs=(*request.job.policy.needs, "refer"))
     if request.mode is Mode.SURVEY:
-        policy = policy._replace(grants=(_READ_ALL, *(grant for grant in policy.grants if grant.access is Access.RW)))
+        policy = policy._replace(grants=(_READ_ALL, *(each for each in policy.grants if each.access is Access.RW)))
     plan = plan_cage(policy, landlock.abi(), restrictions=_RESTRICTIONS, logged=request.mode is Mode.CHECK)
+    plan = plan._replace(exact=grant.ceiling is not None)
     maps = builder_maps()
-    return start_supervisor(maps, reply, [output], BuildRun(request, plan, maps, output).supervise)
+    return start_supervisor(maps, reply, [output], BuildRun(request, plan, grant, maps, output).supervise)
 
 
 def _validate(job: Job) -> None:

@@ -8,6 +8,7 @@ from cage_svc.build import trees
 from cage_svc.build.merge import Merger
 from cage_svc.build.presence import Presence
 from cage_svc.build.stage import Stage, in_view, mount_tmpfs, on_stage
+from cage_svc.launcher.grant import HostGrant
 from cagework_core import contract, paths
 from cagework_core.contract import BUILDER_ID
 from cagework_core.errors import BadInput, Unsupported
@@ -27,12 +28,14 @@ _NO_PROGRAMS = mounts.MS_NOSUID | mounts.MS_NOEXEC
 
 
 class ViewBuilder:
-    def __init__(self, job: Job, *, clean_room: bool) -> None:
+    def __init__(self, job: Job, grant: HostGrant, *, clean_room: bool) -> None:
         self._job = job
-        layers = [*job.view.layers, Layer(job.view.root, b"/")]
-        layers = [Layer(on_stage(os.path.realpath(source)), target) for source, target in layers]
+        layers = [Layer(on_stage(grant.admit_source(source)), target) for source, target in job.view.layers]
+        layers.append(Layer(on_stage(grant.admit_source(job.view.root, is_root=True)), b"/"))
         self._root = layers[-1].source
         self._stage = Stage()
+        if grant.ceiling:  # Else a directory that was admitted could now be swapped for a symlink.
+            mounts.set_attributes(on_stage(b"/"), mounts.MOUNT_ATTR_NOSYMFOLLOW)
         self._merger = Merger(self._stage, Presence(job, clean_room=clean_room), layers)
 
     def enter(self) -> int:

@@ -1,14 +1,18 @@
 """Values and errors between the gRPC side and the launcher's processes, over a Unix stream socket."""
 
 import io
+import os
 import pickle
 import socket
 import struct
 import sys
+from collections.abc import Sequence
 from enum import Enum
 from typing import Any
 
 from cagework_core.errors import CageworkError, Unavailable
+
+MAX_DESCRIPTORS = 253  # What one message can carry.
 
 _LENGTH = struct.Struct("I")
 
@@ -30,18 +34,37 @@ class _Pickler(pickle.Pickler):
         return (type(value), (value.value,)) if isinstance(value, Enum) else NotImplemented
 
 
-def send(channel: socket.socket, value: object) -> None:
+def dump(value: object) -> bytes:
     _Pickler(data := io.BytesIO()).dump(value)
-    channel.sendall(_LENGTH.pack(data.tell()) + data.getvalue())
+    return data.getvalue()
 
 
-def receive(channel: socket.socket) -> Any:
-    """The next value. An error that was sent is raised."""
-    (length,) = _LENGTH.unpack(_read(channel, _LENGTH.size))
-    value = _ValuesOnly(io.BytesIO(_read(channel, length))).load()
+def load(data: bytes) -> Any:
+    return _ValuesOnly(io.BytesIO(data)).load()
+
+
+def send(channel: socket.socket, value: object, descriptors: Sequence[int] = (), *, flags: int = 0) -> None:
+    data = dump(value)
+    data = _LENGTH.pack(len(data)) + data
+    sent = socket.send_fds(channel, [data], descriptors) if descriptors else 0
+    if sent < len(data):
+        channel.sendall(data[sent:], flags)
+
+
+def receive(channel: socket.socket, start: bytes = b"") -> Any:
+    """The next value, of which `start` was read already. An error that was sent is raised."""
+    (length,) = _LENGTH.unpack(start + _read(channel, _LENGTH.size - len(start)))
+    value = load(_read(channel, length))
     if isinstance(value, CageworkError):
         raise value
     return value
+
+
+def receive_with_descriptors(channel: socket.socket) -> tuple[Any, list[int]]:
+    start, descriptors, _, _ = socket.recv_fds(channel, _LENGTH.size, MAX_DESCRIPTORS)
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    return receive(channel, start), descriptors
 
 
 def _read(channel: socket.socket, size: int) -> bytes:

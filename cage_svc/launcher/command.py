@@ -6,10 +6,10 @@ import os
 import select
 import signal
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, NoReturn
 
-from cage_svc.launcher.supervisor import as_cagework_error
+from cagework_core.errors import CageworkError
 from cagework_core.text import show
 
 CANNOT_EXECUTE, NOT_FOUND, SETUP_FAILED = 126, 127, 125
@@ -26,13 +26,13 @@ class Ending(NamedTuple):
     timed_out: bool
 
 
-def find_program(name: bytes, env: Mapping[bytes, bytes]) -> bytes:
-    """The file that a shell would run for this name."""
+def find_program(name: bytes, env: Mapping[bytes, bytes], start: bytes = b"") -> bytes:
+    """The file that a shell would run for this name, in the directory `start`."""
     if b"/" in name:
         return name
     for directory in env.get(b"PATH", b"/usr/bin:/bin").split(b":"):
         path = os.path.join(directory or b".", name)
-        if os.path.isfile(path) and os.access(path, os.X_OK):
+        if os.path.isfile(found := os.path.join(start, path)) and os.access(found, os.X_OK):
             return path
     raise NotStarted(NOT_FOUND, f"{show(name)}: command not found")
 
@@ -41,15 +41,23 @@ def execute(program: bytes, command: Sequence[bytes], env: Mapping[bytes, bytes]
     try:
         os.execve(program, list(command), env)
     except OSError as error:
-        status = NOT_FOUND if error.errno == errno.ENOENT else CANNOT_EXECUTE
-        raise NotStarted(status, f"{show(program)}: {error.strerror}") from None
+        raise not_executed(program, error) from None
 
 
-def reset_signals() -> None:
-    """An ignored or blocked signal survives execve, and Python and the service's callers ignore some."""
-    for number in signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
+def not_executed(program: bytes, error: OSError) -> NotStarted:
+    status = NOT_FOUND if error.errno == errno.ENOENT else CANNOT_EXECUTE
+    return NotStarted(status, f"{show(program)}: {os.strerror(error.errno or 0)}")
+
+
+def reset_signals(numbers: Iterable[int] = ()) -> None:
+    """An ignored or blocked signal survives execve, and Python and the service's callers ignore some.
+
+    With no numbers it resets all signals, and the mask too.
+    """
+    for number in numbers or signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
         signal.signal(number, signal.SIG_DFL)
-    signal.pthread_sigmask(signal.SIG_SETMASK, ())
+    if not numbers:
+        signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
 
 def fork_command(become: Callable[[int], None]) -> int:
@@ -61,6 +69,7 @@ def fork_command(become: Callable[[int], None]) -> int:
     pid = os.fork()
     if pid == 0:
         try:
+            os.close(failures)
             become(report)
         except NotStarted as error:
             os.write(report, bytes([error.status]) + str(error).encode())
@@ -72,7 +81,8 @@ def fork_command(become: Callable[[int], None]) -> int:
     with open(failures, "rb") as pipe:
         failure = pipe.read()
     if failure:
-        os.waitpid(pid, 0)
+        with contextlib.suppress(ChildProcessError):  # The caller of `confine` may ignore SIGCHLD.
+            os.waitpid(pid, 0)
         raise NotStarted(failure[0], failure[1:].decode())
     return pid
 
@@ -83,12 +93,10 @@ def wait_as_init(pid: int, timeout: float, tick: Callable[[], None] | None = Non
     `tick` is called every few milliseconds meanwhile.
     """
     deadline = time.monotonic() + timeout if timeout else float("inf")
-    woken, wake = os.pipe2(os.O_NONBLOCK)
-    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
-    signal.signal(signal.SIGCHLD, lambda *_: None)
+    woken = watch_children()
     events = select.poll()
     events.register(woken, select.POLLIN)
-    while (status := _reap(pid)) is None and (left := deadline - time.monotonic()) > 0:
+    while (status := reap(pid)) is None and (left := deadline - time.monotonic()) > 0:
         if events.poll(min(left, 0.005 if tick else 3600) * 1000):
             os.read(woken, 4096)
         if tick:
@@ -103,8 +111,26 @@ def wait_as_init(pid: int, timeout: float, tick: Callable[[], None] | None = Non
     return Ending(status if status >= 0 else 128 - status, timed_out=False)
 
 
-def _reap(wanted: int) -> int | None:
+def watch_children() -> int:
+    """A pipe that gets a byte whenever a child ends."""
+    woken, wake = os.pipe2(os.O_NONBLOCK)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    return woken
+
+
+def reap(wanted: int) -> int | None:
+    """Reaps children that have ended. Returns the status of this one if it is among them, negative for a signal."""
     while (ended := os.waitpid(-1, os.WNOHANG))[0]:
         if ended[0] == wanted:
             return os.waitstatus_to_exitcode(ended[1])
     return None
+
+
+def as_cagework_error(error: Exception) -> CageworkError:
+    if isinstance(error, CageworkError):
+        return error
+    if isinstance(error, OSError):
+        where = f"{show(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
+        return CageworkError(f"cannot set up the cage: {where}{error.strerror or error}")
+    return CageworkError(f"the launcher failed: {error!r}")

@@ -6,12 +6,13 @@ import sys
 from collections.abc import Sequence
 
 from cage_svc.launcher import channel
+from cage_svc.launcher.grant import HostGrant
 from cagework_core.errors import Unavailable
 from cagework_core.linux import process
 
 
 class LauncherHandle:
-    def __init__(self) -> None:
+    def __init__(self, grant: HostGrant) -> None:
         """Forks the launcher. Call it before gRPC is imported and before this process cages itself."""
         self._control, theirs = socket.socketpair(socket.AF_UNIX, socket.SOCK_SEQPACKET)
         if os.fork() == 0:
@@ -22,7 +23,7 @@ class LauncherHandle:
                 process.close_descriptors([0, 1, 2, theirs.fileno()])
                 from cage_svc.launcher.loop import Launcher
 
-                Launcher(theirs).serve()
+                Launcher(theirs, grant).serve()
             except Exception:
                 sys.excepthook(*sys.exc_info())
             finally:

@@ -2,11 +2,14 @@
 
 import itertools
 import os
+import pwd
+from collections.abc import Iterable
 from typing import NamedTuple
 
 from cagework_core.contract import BUILDER_ID
-from cagework_core.errors import Unsupported
+from cagework_core.errors import BadInput, Unsupported
 from cagework_core.linux import capabilities, namespaces
+from cagework_core.text import show
 
 # All that a launcher keeps of root's capabilities: they let it write a user namespace's id maps.
 KEPT_CAPABILITIES = (capabilities.CAP_SETUID, capabilities.CAP_SETGID, capabilities.CAP_SETFCAP)
@@ -21,6 +24,43 @@ class IdMaps(NamedTuple):
 
     def write(self, pid: int) -> None:
         namespaces.write_id_maps(pid, self.uid_map, self.gid_map, deny_setgroups=not self.privileged)
+
+
+class Account(NamedTuple):
+    name: str
+    uid: int
+    gid: int
+    groups: tuple[int, ...]
+
+
+def find_accounts(names: Iterable[str]) -> list[Account]:
+    accounts = []
+    for name in names:
+        try:
+            entry = pwd.getpwuid(int(name)) if name.isdecimal() else pwd.getpwnam(name)
+        except (KeyError, OverflowError):
+            raise BadInput(f'--allow-user: there is no user "{show(name)}"') from None
+        if entry.pw_uid != os.geteuid() and not _may_switch():
+            raise Unsupported(f"running workers as {entry.pw_name} needs CAP_SETUID and CAP_SETGID")
+        groups = tuple(os.getgrouplist(entry.pw_name, entry.pw_gid))
+        accounts.append(Account(entry.pw_name, entry.pw_uid, entry.pw_gid, groups))
+    return accounts
+
+
+def worker_maps() -> IdMaps:
+    """A worker keeps its ids. With the right to, all others are mapped too, so that files show their true owners."""
+    if not _may_switch():
+        return IdMaps(f"{os.geteuid()} {os.geteuid()} 1", f"{os.getegid()} {os.getegid()} 1", privileged=False)
+    lowest_uid = 0 if capabilities.holds(capabilities.CAP_SETFCAP) else 1
+    return IdMaps(_same(_own_ranges("uid_map"), lowest_uid), _same(_own_ranges("gid_map"), 0), privileged=True)
+
+
+def become(account: Account) -> None:
+    if capabilities.holds(capabilities.CAP_SETPCAP):
+        capabilities.shrink_bounding_set()
+    os.setgroups(account.groups)
+    os.setresgid(account.gid, account.gid, account.gid)
+    os.setresuid(account.uid, account.uid, account.uid)
 
 
 def builder_maps() -> IdMaps:
@@ -44,6 +84,15 @@ def become_builder(maps: IdMaps) -> None:
     os.setresgid(BUILDER_ID, BUILDER_ID, BUILDER_ID)
     os.setresuid(BUILDER_ID, BUILDER_ID, BUILDER_ID)
     capabilities.drop_capabilities()
+
+
+def _may_switch() -> bool:
+    return capabilities.holds(capabilities.CAP_SETUID, capabilities.CAP_SETGID)
+
+
+def _same(ranges: list[range], lowest: int) -> str:
+    kept = [range(max(ids.start, lowest), ids.stop) for ids in ranges]
+    return "\n".join(f"{ids.start} {ids.start} {ids.stop - ids.start}" for ids in kept if ids)
 
 
 def _own_ranges(name: str) -> list[range]:

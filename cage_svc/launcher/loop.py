@@ -8,35 +8,38 @@ import socket
 from typing import NamedTuple
 
 from cage_svc.build.start import start_build
-from cage_svc.launcher import channel
+from cage_svc.launcher import channel, command
+from cage_svc.launcher.grant import HostGrant
 from cage_svc.launcher.identity import KEPT_CAPABILITIES
 from cage_svc.launcher.supervisor import answer
+from cage_svc.worker.start import WorkerStarter
 from cagework_core.linux import capabilities
-
-MAX_DESCRIPTORS = 253  # What one message can carry.
+from cagework_core.values.worker import Preparation
 
 
 class _Run(NamedTuple):
     pid: int
     pidfd: int
-    reply: socket.socket
+    reply: socket.socket | None  # A worker's supervisor watches its caller itself.
 
 
 class Launcher:
     """Each message on the control socket carries a run's own channel, and then the descriptors for its command."""
 
-    def __init__(self, control: socket.socket) -> None:
+    def __init__(self, control: socket.socket, grant: HostGrant) -> None:
         self._control = control
+        self._grant = grant
+        self._workers = WorkerStarter(grant)
         self._events = select.epoll()
         self._events.register(control, select.EPOLLIN)
         self._runs: dict[int, _Run] = {}  # By pidfd and by channel.
 
     def serve(self) -> None:
-        """Returns when the gRPC side has gone. The supervisors then die with this process."""
-        capabilities.drop_capabilities(keep=KEPT_CAPABILITIES)
-        for number in (signal.SIGINT, signal.SIGTERM):  # The gRPC side decides when to stop.
+        """Returns when the gRPC side has gone. Every run then ends too, but for detached workers."""
+        capabilities.drop_capabilities(keep=KEPT_CAPABILITIES if os.geteuid() == 0 or self._grant.accounts else ())
+        command.reset_signals()
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGPIPE):  # The gRPC side decides when to stop.
             signal.signal(number, signal.SIG_IGN)
-        signal.signal(signal.SIGCHLD, signal.SIG_DFL)
         gc.freeze()  # A collection in a child would copy every page that holds an object.
         while True:
             ((descriptor, _),) = self._events.poll(maxevents=1)
@@ -46,7 +49,7 @@ class Launcher:
                 return
 
     def _accept(self) -> bool:
-        message, descriptors, _, _ = socket.recv_fds(self._control, 1, MAX_DESCRIPTORS)
+        message, descriptors, _, _ = socket.recv_fds(self._control, 1, channel.MAX_DESCRIPTORS)
         if descriptors:
             for descriptor in descriptors:
                 os.set_inheritable(descriptor, False)
@@ -59,19 +62,26 @@ class Launcher:
         return bool(message)
 
     def _start(self, reply: socket.socket, descriptors: list[int]) -> None:
-        pid = start_build(channel.receive(reply), reply, *descriptors)
-        run = _Run(pid, os.pidfd_open(pid), reply)
-        self._runs[run.pidfd] = self._runs[reply.fileno()] = run
+        request = channel.receive(reply)
+        if isinstance(request, Preparation):
+            pid, watched = self._workers.start(request, reply), None
+        else:
+            pid, watched = start_build(request, self._grant, reply, *descriptors), reply
+        run = _Run(pid, os.pidfd_open(pid), watched)
+        self._runs[run.pidfd] = run
         self._events.register(run.pidfd, select.EPOLLIN)
-        self._events.register(reply, select.EPOLLRDHUP | select.EPOLLONESHOT)
+        if watched:
+            self._runs[watched.fileno()] = run
+            self._events.register(watched, select.EPOLLRDHUP | select.EPOLLONESHOT)
 
     def _attend(self, run: _Run, *, ended: bool) -> None:
         if not ended:
             os.kill(run.pid, signal.SIGKILL)  # The death of pid 1 takes its whole namespace along.
             return
         os.waitpid(run.pid, 0)
-        for descriptor in (run.pidfd, run.reply.fileno()):
+        for descriptor in (run.pidfd, run.reply.fileno()) if run.reply else (run.pidfd,):
             self._events.unregister(descriptor)
             del self._runs[descriptor]
         os.close(run.pidfd)
-        run.reply.close()
+        if run.reply:
+            run.reply.close()

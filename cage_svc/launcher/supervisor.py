@@ -1,23 +1,30 @@
 """Starts a run's supervisor: the first process of its new namespaces, which stays outside the cage."""
 
 import contextlib
+import errno
 import os
 import signal
 import socket
 from collections.abc import Callable, Iterable
 
 from cage_svc.launcher import channel
+from cage_svc.launcher.command import as_cagework_error
 from cage_svc.launcher.identity import IdMaps
-from cagework_core.errors import CageworkError, Unsupported
+from cagework_core.errors import Exhausted, Unsupported
 from cagework_core.linux import namespaces, process
-from cagework_core.text import show
 
 
-def start_supervisor(maps: IdMaps, reply: socket.socket, keep: Iterable[int], main: Callable[[], object]) -> int:
-    """Runs `main` as pid 1, sends its result or its error to `reply`, and returns the pid at once."""
+def start_supervisor(
+    maps: IdMaps | None,
+    reply: socket.socket,
+    keep: Iterable[int],
+    main: Callable[[], object],
+    flags: int = namespaces.ALL,
+) -> int:
+    """Runs `main` in the namespaces, sends its result or its error to `reply`, and returns the pid at once."""
     mapped, announce = os.pipe()
     try:
-        pid = namespaces.clone(namespaces.ALL)
+        pid = namespaces.clone(flags)
         if pid == 0:
             try:
                 process.set_parent_death_signal(signal.SIGKILL)
@@ -28,7 +35,8 @@ def start_supervisor(maps: IdMaps, reply: socket.socket, keep: Iterable[int], ma
             finally:
                 os._exit(0)
         try:
-            maps.write(pid)
+            if maps:
+                maps.write(pid)
         except OSError:
             os.kill(pid, signal.SIGKILL)
             os.waitpid(pid, 0)
@@ -36,6 +44,8 @@ def start_supervisor(maps: IdMaps, reply: socket.socket, keep: Iterable[int], ma
         os.write(announce, b".")
         return pid
     except OSError as error:
+        if error.errno in (errno.EAGAIN, errno.ENOMEM):
+            raise Exhausted(f"cannot start a process: {error.strerror}") from None
         raise Unsupported(f"cannot make a user namespace ({error.strerror}). `cagework doctor` says why") from None
     finally:
         os.close(mapped)
@@ -51,12 +61,3 @@ def answer(reply: socket.socket, work: Callable[[], object]) -> None:
     if result is not None:
         with contextlib.suppress(OSError):  # The caller has gone.
             channel.send(reply, result)
-
-
-def as_cagework_error(error: Exception) -> CageworkError:
-    if isinstance(error, CageworkError):
-        return error
-    if isinstance(error, OSError):
-        where = f"{show(error.filename)}: " if isinstance(error.filename, str | bytes) else ""
-        return CageworkError(f"cannot set up the cage: {where}{error.strerror or error}")
-    return CageworkError(f"the launcher failed: {error!r}")

@@ -24,7 +24,9 @@ def configure(parser: argparse.ArgumentParser) -> None:
     for each, action in (compile_, _compile), (show_, _show), (eval_, _eval):
         each.add_argument("profile", metavar="PROFILE", help="a shipped name, a policy file or an OCI JSON file")
         each.add_argument("--arch", choices=ARCHES, help="the target (default: this machine)")
-        each.set_defaults(action=action)
+        each.set_defaults(action=action, spawn=False)
+    for each in show_, eval_:
+        each.add_argument("--spawn", action="store_true", help="as `exec` and Spawn widen and restrict it")
     compile_.add_argument("-o", "--output", metavar="FILE", required=True, help="where the filter goes")
     eval_.add_argument("syscall", metavar="SYSCALL", help="a name or a number")
     eval_.add_argument("args", metavar="ARG", nargs="*", default=[], help="numbers or constants, joined by |")
@@ -41,9 +43,11 @@ def run(arguments: argparse.Namespace) -> int:
 
 
 def _load(arguments: argparse.Namespace) -> tuple[list[RuleSet], bpf.Program]:
-    from policy_svc.api import load_profile
+    from cage_svc.api import spawn_layers
+    from policy_svc.api import load_profile, widen_for_loader
 
-    layers = layers_of(load_profile(arguments.profile), ARCHES.get(arguments.arch))
+    policy, arch = load_profile(arguments.profile), ARCHES.get(arguments.arch)
+    layers = spawn_layers(widen_for_loader(policy), arch) if arguments.spawn else layers_of(policy, arch)
     program = compile_rules(layers, arguments.profile)
     for note in layers[0].notes:
         print(f"cagework: note: {note}", file=sys.stderr)
@@ -57,8 +61,20 @@ def _compile(arguments: argparse.Namespace) -> int:
 
 
 def _show(arguments: argparse.Namespace) -> int:
-    print(*explain_filter(*_load(arguments)), sep="\n")
+    explanation = list(explain_filter(*_load(arguments)))
+    if arguments.spawn:
+        print("Added at spawn:", *(f"  {show(text)}" for text in _widening(arguments.profile)), "", sep="\n")
+    print(*explanation, sep="\n")
     return 0
+
+
+def _widening(profile: str) -> list[str]:
+    from cage_svc.api import LAUNCH
+    from policy_svc.api import load_profile, widen_for_loader
+
+    policy = load_profile(profile)
+    added = [line.text for line in widen_for_loader(policy).syscalls if line not in policy.syscalls]
+    return [*added, f"{LAUNCH.text}  # {LAUNCH.origin}"]
 
 
 def _eval(arguments: argparse.Namespace) -> int:

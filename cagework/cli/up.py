@@ -19,22 +19,31 @@ def configure(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--dir", required=True, help="the directory of the sockets; clients set CAGEWORK_DIR to it")
     parser.add_argument("--only", action="append", choices=sockets.SERVICES, help="start this service alone (repeats)")
     parser.add_argument("--log", choices=LEVELS, default="warning", help="info logs every call (default: warning)")
+    parser.add_argument("--ceiling", metavar="FILE", help="a policy that no build or worker may exceed")
+    parser.add_argument("--allow-user", action="append", default=[], metavar="NAME", help="workers may run as NAME")
+    parser.add_argument("--max-runs", type=int, metavar="N", help="builds and workers at once (default: 512)")
 
 
 def run(arguments: argparse.Namespace) -> int:
     directory, names = os.path.abspath(arguments.dir), list(dict.fromkeys(arguments.only or sockets.SERVICES))
+    if "cage" not in names and _options("cage", arguments) != _options("policy", arguments):
+        raise BadInput("--ceiling, --allow-user and --max-runs are for the cage service, which --only leaves out")
+    if arguments.ceiling is not None:
+        from cagework.host.cage import resolve_ceiling
+
+        resolve_ceiling(arguments.ceiling)  # A mistake in it is the user's, and not a service that fails to start.
     _claim(directory, shared=names == ["reader"])
     if running := [name for name in names if services.answers(sockets.socket_path(directory, name))]:
         raise BadInput(f"{show(directory)}: the {running[0]} service is already running there")
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    children = {name: ServiceProcess(name, directory, ["--log", arguments.log]) for name in names}
+    children = {name: ServiceProcess(name, directory, _options(name, arguments)) for name in names}
     try:
         _wait_until_ready(children, reader_is_optional=not arguments.only)
         print("ready", flush=True)
         while True:
             name = _wait_for_a_death(children)
             print(f"cagework: the {name} service ended, and is started again", file=sys.stderr)
-            children[name] = ServiceProcess(name, directory, ["--log", arguments.log])
+            children[name] = ServiceProcess(name, directory, _options(name, arguments))
             children[name].wait_until_ready()
     except KeyboardInterrupt:
         return 0
@@ -43,6 +52,15 @@ def run(arguments: argparse.Namespace) -> int:
             child.process.terminate()
         for child in children.values():
             child.wait()
+
+
+def _options(name: str, arguments: argparse.Namespace) -> list[str]:
+    options = ["--log", arguments.log]
+    if name == "cage":
+        options += [] if arguments.ceiling is None else ["--ceiling", os.path.abspath(arguments.ceiling)]
+        options += [] if arguments.max_runs is None else [f"--max-runs={arguments.max_runs}"]
+        options += [f"--allow-user={user}" for user in arguments.allow_user]
+    return options
 
 
 def _claim(directory: str, *, shared: bool) -> None:

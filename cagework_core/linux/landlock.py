@@ -70,9 +70,13 @@ class Ruleset:
 
     def __init__(self, handled: Rights) -> None:
         self._handled = handled
-        self.descriptor = syscall("landlock_create_ruleset", struct.pack("QQQ", *handled), 24, 0)
-        # A build adds thousands of rules, so all that does not change between them is made once.
         self._rule = ctypes.create_string_buffer(12)
+        self.move_to(syscall("landlock_create_ruleset", struct.pack("QQQ", *handled), 24, 0))
+
+    def move_to(self, descriptor: int) -> None:
+        """Uses this copy of the ruleset's descriptor from now on."""
+        self.descriptor = descriptor
+        # A build adds thousands of rules, so all that does not change between them is made once.
         self._add_rule = words(NUMBERS["landlock_add_rule"], self.descriptor, 1, self._rule, 0)
 
     def allow(self, target: int, rights: int) -> os.stat_result:

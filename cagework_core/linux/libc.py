@@ -8,12 +8,34 @@ libc.syscall.restype = ctypes.c_long
 
 MACHINE = os.uname().machine
 _NUMBERS = {
-    "x86_64": {"clone": 56, "pivot_root": 155, "seccomp": 317},
-    "aarch64": {"clone": 220, "pivot_root": 41, "seccomp": 277},
+    "x86_64": {
+        "execve": 59,
+        "capset": 126,
+        "tgkill": 234,
+        "add_key": 248,
+        "keyctl": 250,
+        "clone": 56,
+        "pivot_root": 155,
+        "seccomp": 317,
+    },
+    "aarch64": {
+        "execve": 221,
+        "capset": 91,
+        "tgkill": 131,
+        "add_key": 217,
+        "keyctl": 219,
+        "clone": 220,
+        "pivot_root": 41,
+        "seccomp": 277,
+    },
 }
 NUMBERS = _NUMBERS.get(MACHINE, {}) | {
     "open_tree": 428,
     "move_mount": 429,
+    "fsopen": 430,
+    "fsconfig": 431,
+    "fsmount": 432,
+    "openat2": 437,
     "mount_setattr": 442,
     "landlock_create_ruleset": 444,
     "landlock_add_rule": 445,

@@ -16,10 +16,16 @@ MS_PRIVATE = 0x40000
 
 MOUNT_ATTR_RDONLY = 1
 MOUNT_ATTR_NOSUID = 2
+MOUNT_ATTR_NOSYMFOLLOW = 0x200000
 
 _MNT_DETACH = 2
 _AT_FDCWD = -100
+_AT_EMPTY_PATH = 0x1000
 _AT_RECURSIVE = 0x8000
+_OPEN_TREE_CLONE = 1
+_MOVE_BETWEEN_DESCRIPTORS = 0x44
+_FSCONFIG_CMD_CREATE = 6
+_CLOEXEC = 1
 
 
 def mount(source: bytes | None, target: bytes, kind: bytes | None, flags: int = 0, data: bytes | None = None) -> None:
@@ -55,3 +61,22 @@ def swap_root(new_root: bytes, put_old: bytes) -> None:
     """Makes a mount the root, and keeps the old one at a directory below it."""
     syscall("pivot_root", new_root, put_old, path=new_root)
     os.chdir(b"/")
+
+
+def copy_tree(source: int) -> int:
+    """A detached bind mount of an open file or directory, with the mounts below it and their present attributes."""
+    return syscall("open_tree", source, b"", _OPEN_TREE_CLONE | _AT_EMPTY_PATH | _AT_RECURSIVE | os.O_CLOEXEC)
+
+
+def attach_tree(tree: int, target: int) -> None:
+    syscall("move_mount", tree, b"", target, b"", _MOVE_BETWEEN_DESCRIPTORS)
+
+
+def detached_tmpfs() -> int:
+    """The root of a new file system to which no path leads."""
+    context = syscall("fsopen", b"tmpfs", _CLOEXEC)
+    try:
+        syscall("fsconfig", context, _FSCONFIG_CMD_CREATE, None, None, 0)
+        return syscall("fsmount", context, _CLOEXEC, 0)
+    finally:
+        os.close(context)

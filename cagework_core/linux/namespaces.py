@@ -8,6 +8,7 @@ import struct
 from cagework_core.linux.libc import NUMBERS, checked, libc, words
 
 CLONE_NEWNS = 0x00020000
+CLONE_NEWCGROUP = 0x02000000
 CLONE_NEWUTS = 0x04000000
 CLONE_NEWIPC = 0x08000000
 CLONE_NEWUSER = 0x10000000

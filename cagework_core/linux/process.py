@@ -1,13 +1,16 @@
 """Attributes of the calling process."""
 
+import ctypes
 import os
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Sequence
 
-from cagework_core.linux.libc import prctl
+from cagework_core.linux.libc import NUMBERS, checked, libc, prctl, words
 
 _PR_SET_PDEATHSIG = 1
+_PR_GET_DUMPABLE = 3
 _PR_SET_DUMPABLE = 4
 _PR_SET_NAME = 15
+_PR_SET_CHILD_SUBREAPER = 36
 _PR_SET_NO_NEW_PRIVS = 38
 
 
@@ -34,3 +37,23 @@ def close_descriptors(keep: Iterable[int]) -> None:
         if start < descriptor:
             os.closerange(start, descriptor)
         start = descriptor + 1
+
+
+def is_dumpable() -> bool:
+    return prctl(_PR_GET_DUMPABLE) == 1
+
+
+def adopt_orphans() -> None:
+    prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def count_threads() -> int:
+    """It opens nothing, and so works inside a cage too."""
+    return os.stat("/proc/self/task").st_nlink - 2
+
+
+def ready_execve(program: bytes, command: Sequence[bytes], env: Sequence[bytes], password: int) -> Callable[[], int]:
+    """An execve with the password as its sixth argument, which the kernel ignores and a filter can test."""
+    vectors = [(ctypes.c_char_p * (len(strings) + 1))(*strings) for strings in (command, env)]
+    arguments = words(NUMBERS["execve"], program, *vectors, 0, 0, password)
+    return lambda: checked(libc.syscall(*arguments), "execve", program)

@@ -47,3 +47,4 @@ class ProfileRequest(NamedTuple):
     ro: tuple[bytes, ...] = ()
     rw: tuple[bytes, ...] = ()
     programs: tuple[bytes, ...] = ()
+    env: tuple[bytes, ...] = ()

@@ -1,0 +1,99 @@
+"""Runs one command in a cage with no service: the calling process starts it, passes signals on, and waits."""
+
+import contextlib
+import os
+import select
+import signal
+from collections.abc import Callable, Sequence
+
+from cage_svc import apply
+from cage_svc.launcher import command
+from cage_svc.plan import Plan
+from cage_svc.worker import entry, mounts
+from cagework_core.errors import BadInput
+from cagework_core.linux import capabilities, namespaces, process
+
+_PASSED_ON = {
+    *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM),
+    *(signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGWINCH),
+}
+_AWAITED = {*_PASSED_ON, signal.SIGCHLD}
+
+
+def run(plan: Plan | None, program: bytes, words: Sequence[bytes], descriptors: Sequence[int]) -> int:
+    """Returns the command's status, or 128 + signal. It inherits 0, 1, 2 and the `descriptors`. No plan is no cage."""
+    kept = {0, 1, 2, *descriptors}
+    for descriptor in sorted(kept):
+        _require_open(descriptor)
+    env = [name + b"=" + value for name, value in os.environb.items()]
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+    mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
+
+    def become(report: int) -> None:
+        process.close_descriptors([*kept, report])
+        command.reset_signals((signal.SIGPIPE, signal.SIGXFSZ))  # Python ignores these. The rest is the caller's wish.
+        if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            signal.signal(signal.SIGINT, signal.SIG_DFL)
+        signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        if not plan:
+            entry.execute(None, program, words, env)
+        if plan.namespaces and not isolated:
+            entry.unshare(plan.namespaces)
+            mounts.furnish(plan)
+        if plan.is_read_only:
+            mounts.reenter_directory()
+            for descriptor in kept:
+                mounts.reopen(descriptor)
+        ruleset = apply.prepare(plan).ruleset
+        entry.allow_standard(ruleset, entry.standard_rights())
+        capabilities.drop_capabilities()
+        _die_with_parent(report)
+        entry.execute(plan, program, words, env, lambda: apply.restrict(plan, ruleset))
+
+    isolated = plan is not None and bool(plan.namespaces & namespaces.CLONE_NEWPID)
+    return _wait(_start_init(plan, become) if plan and isolated else command.fork_command(become))
+
+
+def _start_init(plan: Plan, become: Callable[[int], None]) -> int:
+    """The command itself must not be pid 1, which ignores most signals and would have to reap orphans."""
+
+    def init(report: int) -> None:
+        _die_with_parent(report)
+        mounts.furnish(plan)
+        pid = command.fork_command(become)
+        capabilities.drop_capabilities()
+        process.close_descriptors([])
+        os._exit(_wait(pid))
+
+    entry.unshare(plan.namespaces)
+    return command.fork_command(init)
+
+
+def _die_with_parent(report: int) -> None:
+    process.set_parent_death_signal(signal.SIGKILL)
+    parent = select.poll()
+    parent.register(report, 0)
+    if parent.poll(0):  # Nobody reads the pipe, so it has died already.
+        os._exit(command.SETUP_FAILED)
+
+
+def _require_open(descriptor: int) -> None:
+    """A standard descriptor that is closed becomes /dev/null, or else one of ours would take its number."""
+    try:
+        os.fstat(descriptor)
+    except (OSError, OverflowError):
+        if descriptor not in (0, 1, 2):
+            raise BadInput(f"descriptor {descriptor} is not open") from None
+        os.set_inheritable(os.open(os.devnull, os.O_RDWR), True)
+
+
+def _wait(pid: int) -> int:
+    while (status := command.reap(pid)) is None:
+        found = signal.sigwaitinfo(_AWAITED)
+        if found.si_signo == signal.SIGCHLD:
+            continue
+        # What a terminal's keys send, the command gets as well. A hang-up goes to the session's leader alone.
+        if found.si_code <= 0 or found.si_signo == signal.SIGHUP:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(pid, found.si_signo)
+    return status if status >= 0 else 128 - status

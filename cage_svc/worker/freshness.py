@@ -1,0 +1,24 @@
+"""Whether a cage that was made earlier is still the one that would be made now."""
+
+import os
+import select
+
+from cage_svc.plan import Plan
+from cagework_core import paths
+from cagework_core.stamps import Stamps
+
+
+class Freshness:
+    """Rules bind to inodes, and a mount namespace is a copy. Make it first, and in the host's mount namespace."""
+
+    def __init__(self, plan: Plan, shared: "Freshness | None" = None) -> None:
+        self.descriptor = os.open("/proc/self/mountinfo", os.O_RDONLY)
+        granted = (path for _, some in plan.rules for path in some)
+        of_host = (path for path in granted if not (plan.private and paths.is_covered(path, plan.private)))
+        self._stamps: Stamps = shared._stamps if shared else Stamps(of_host)
+
+    def holds(self) -> bool:
+        """After a False it must not be asked again: the kernel reports each change of the mounts once."""
+        mount_table = select.poll()
+        mount_table.register(self.descriptor, select.POLLPRI)
+        return not mount_table.poll(0) and self._stamps.hold()

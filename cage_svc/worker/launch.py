@@ -1,0 +1,126 @@
+"""The process that will be the worker. It holds no privilege by the time that it reads its launch."""
+
+import contextlib
+import fcntl
+import os
+import signal
+import socket
+import termios
+from typing import NamedTuple, NoReturn
+
+from cage_svc import apply
+from cage_svc.launcher import channel, command
+from cage_svc.plan import Plan
+from cage_svc.worker import entry, mounts, opt_out
+from cage_svc.worker.freshness import Freshness
+from cagework_core.errors import BadInput, CageworkError, Exhausted, Unsupported
+from cagework_core.linux import landlock, process
+from cagework_core.text import show
+from cagework_core.values.worker import Ended, Launch
+
+HIGHEST_DESCRIPTOR = 1023
+
+# A report is the pid on a line and then, if the launch failed, a byte for the kind of failure and its words.
+_ERRORS = (CageworkError, BadInput, Unsupported, Exhausted)
+
+
+class Waiting(NamedTuple):
+    plan: Plan | None
+    ruleset: landlock.Ruleset | None
+    is_shared: bool  # The ruleset.
+    freshness: Freshness | None
+    offstage: int | None  # A directory for the canary.
+    unconfined: str
+
+
+def await_launch(cage: Waiting, caller: socket.socket, host_proc: int, report: int) -> NoReturn:
+    try:
+        process.set_parent_death_signal(signal.SIGKILL)
+        os.write(report, os.readlink(b"self", dir_fd=host_proc) + b"\n")
+        os.setsid()
+        command.reset_signals((signal.SIGINT, signal.SIGTERM, signal.SIGPIPE))  # Those that the launcher ignores.
+        launch, descriptors = channel.receive_with_descriptors(caller)
+        _validate(launch, len(descriptors))
+        if cage.freshness and not cage.freshness.holds():
+            raise CageworkError("the files have changed since this cage was made")
+        if not cage.plan:
+            opt_out.announce(cage.unconfined, launch.command)
+        floor = max((2, *launch.descriptors)) + 1
+        report = _lift(report, floor)
+        _become_worker(cage, launch, descriptors, floor)
+    except command.NotStarted as error:
+        os.write(report, bytes([error.status]) + str(error).encode())
+    except Exception as error:
+        kind = _ERRORS.index(type(error)) if type(error) in _ERRORS else 0
+        os.write(report, bytes([kind]) + str(command.as_cagework_error(error)).encode())
+    finally:
+        os._exit(command.SETUP_FAILED)
+
+
+def read_report(report: bytes) -> tuple[int, Ended | None]:
+    """The worker's pid on the host, and the ending if it could not be executed. Other failures are raised."""
+    pid, _, failure = report.partition(b"\n")
+    if failure and failure[0] < len(_ERRORS):
+        raise _ERRORS[failure[0]](failure[1:].decode())
+    return int(pid), Ended(failure[0], failure=failure[1:].decode()) if failure else None
+
+
+def _validate(launch: Launch, handed_over: int) -> None:
+    if not launch.command or not (launch.program or launch.command[0]):
+        raise BadInput("no command to run")
+    strings = (*launch.command, *launch.env, launch.program, launch.directory)
+    if any(b"\0" in string for string in strings) or not all(b"=" in entry[1:] for entry in launch.env):
+        raise BadInput("the command and the environment cannot hold a NUL, and the environment is NAME=VALUE")
+    numbers = launch.descriptors
+    if len(numbers) != handed_over:
+        raise BadInput(f"{handed_over} descriptors were handed over, and the launch gives numbers to {len(numbers)}")
+    if len(set(numbers)) < len(numbers) or max(numbers, default=0) > HIGHEST_DESCRIPTOR:
+        raise BadInput(f"the descriptors' numbers must differ, and be at most {HIGHEST_DESCRIPTOR}")
+
+
+def _become_worker(cage: Waiting, launch: Launch, descriptors: list[int], floor: int) -> NoReturn:
+    plan, ruleset = cage.plan, cage.ruleset
+    if ruleset:
+        ruleset.move_to(_lift(ruleset.descriptor, floor))
+    offstage = None if cage.offstage is None else _lift(cage.offstage, floor)
+    _place(dict(zip(launch.descriptors, descriptors, strict=True)), floor)
+    try:
+        os.chdir(launch.directory or b"/")
+    except OSError as error:
+        raise BadInput(f"the working directory {show(launch.directory)}: {error.strerror}") from None
+    if 0 in launch.descriptors and os.isatty(0):
+        with contextlib.suppress(PermissionError):  # It is another session's.
+            fcntl.ioctl(0, termios.TIOCSCTTY, 0)
+    path = [entry[5:] for entry in launch.env if entry.startswith(b"PATH=")]
+    program = launch.program or command.find_program(launch.command[0], {b"PATH": path[0]} if path else {})
+    if not plan or not ruleset:
+        entry.execute(None, program, launch.command, launch.env)
+
+    for number in launch.descriptors if plan.is_read_only else ():
+        mounts.reopen(number)
+    if launch.descriptors and (rights := entry.standard_rights()):
+        ruleset = apply.prepare(plan).ruleset if cage.is_shared else ruleset
+        entry.allow_standard(ruleset, rights)
+
+    def restrict(rules: landlock.Ruleset = ruleset) -> None:
+        if offstage is None:
+            apply.restrict(plan, rules)
+            return
+        os.mknod(canary := apply.canary_name(launch.nonce), 0o444, dir_fd=offstage)
+        apply.restrict(plan, rules)
+        apply.sing(canary, offstage)
+
+    entry.execute(plan, program, launch.command, launch.env, restrict)
+
+
+def _place(wanted: dict[int, int], floor: int) -> None:
+    """Gives each descriptor its number. All the others close at execve."""
+    if unnamed := {0, 1, 2} - wanted.keys():
+        wanted = wanted | dict.fromkeys(unnamed, os.open(os.devnull, os.O_RDWR))
+    for number, lifted in [(number, _lift(descriptor, floor)) for number, descriptor in wanted.items()]:
+        os.dup2(lifted, number)
+
+
+def _lift(descriptor: int, floor: int) -> int:
+    """A copy that is out of the way of the numbers below the floor."""
+    return fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, floor)
