@@ -23,7 +23,7 @@ _SWEEP_SECONDS = 60
 class Limits(NamedTuple):
     watches: int = 4096
     watch_bytes: int = 16 << 20
-    total_bytes: int = 48 << 20
+    total_bytes: int = 32 << 20  # Answering a Collect takes as much again, and more.
     # A watch is idle before its canary and after its count. It is dropped sooner if its place is needed.
     idle_seconds: float = 6 * 3600
     crowded_idle_seconds: float = 120

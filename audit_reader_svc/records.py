@@ -4,6 +4,7 @@ The kernel writes a string that a process chose either in quotes, if it has only
 or else as hex. So no value holds a space, and splitting at spaces cannot be fooled.
 """
 
+import functools
 import re
 
 from cagework_core.contract import CANARY_PREFIX
@@ -34,11 +35,16 @@ def denial(subject: bytes) -> Denial:
     A path keeps a trailing " (deleted)". A file can have that name, and must not pass for the one without it.
     """
     found = fields(subject)
-    blockers = tuple(found.get(b"blockers", b"unknown").decode("ascii", "replace").split(","))
+    blockers = _blockers(found.get(b"blockers", b"unknown"))
     path = string(found.get(b"path", b""))
     if path.startswith(b"/"):
         return Denial(path, blockers)
     return Denial(b"", blockers, peer=_peer(blockers[0], path, found))
+
+
+@functools.lru_cache  # So that a run's many denials share them.
+def _blockers(value: bytes) -> tuple[str, ...]:
+    return tuple(value.decode("ascii", "replace").split(","))
 
 
 def _peer(blocker: str, path: bytes, found: dict[bytes, bytes]) -> str:

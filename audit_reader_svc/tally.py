@@ -1,5 +1,6 @@
 """What one watch has seen."""
 
+import functools
 import secrets
 import threading
 from typing import NamedTuple
@@ -63,11 +64,13 @@ class Tally:
             self.refused_calls[call] = None
 
     def denials(self) -> tuple[Denial, ...]:
-        merged: dict[Denial, Denial] = {}
+        """Subjects whose texts differ in a field that a denial leaves out, such as the name of a process, become one."""
+        merged: dict[tuple[bytes, tuple[str, ...], str], Denial] = {}
+        names = functools.cache(lambda programs: tuple(filter(None, map(records.string, programs))))
         for text, subject in self.subjects.items():
-            key = records.denial(text)
-            count, programs = subject.count, tuple(filter(None, map(records.string, subject.programs)))
-            if earlier := merged.get(key):
+            path, blockers, _, _, peer = records.denial(text)
+            count, programs = subject.count, names(subject.programs)
+            if earlier := merged.get((path, blockers, peer)):
                 count, programs = count + earlier.count, tuple(dict.fromkeys(earlier.programs + programs))
-            merged[key] = Denial(key.path, key.blockers, count, programs[:MAX_PROGRAMS], key.peer)
+            merged[path, blockers, peer] = Denial(path, blockers, count, programs[:MAX_PROGRAMS], peer)
         return tuple(merged.values())

@@ -107,6 +107,14 @@ def test_a_message_from_user_space_binds_nothing():
         assert tally.domain == bound
 
 
+def test_subjects_that_name_the_same_peer_become_one():
+    kernel = Kernel()
+    tally = kernel.run("a")
+    for comm in ("sh", "make"):
+        kernel.write(audit.LANDLOCK_ACCESS, f'domain=a blockers=scope.signal opid=9 ocomm="{comm}"')
+    assert kernel.books(tally).denials == (Denial(b"", ("scope.signal",), 2, (), "pid 9"),)
+
+
 def test_a_count_below_the_records_is_not_complete():
     kernel = Kernel()
     tally = kernel.run("a")

@@ -10,6 +10,18 @@ from tests.reader.harness import NOBODY, privately
 from tests.support import qemu
 from tests.support.command import CAGEWORK
 
+GUEST = """
+import asyncio, contextlib, sys, types
+for name in ("ssl", "unittest"):  # The guest lacks them, and pyroute2 imports them for features that setup does not use.
+    sys.modules[name] = types.SimpleNamespace(mock=types.SimpleNamespace(Mock=dict))
+from cagework.cli.main import main
+from cagework.host import audit_control
+with contextlib.suppress(audit_control.Unsupported):
+    audit_control.change("enabled", audit_control.LOCKED)
+sys.argv[1:] = ["setup"]
+main()
+"""
+
 
 @pytest.fixture
 def setup(tmp_path):
@@ -66,8 +78,8 @@ def test_undo_guesses_nothing_from_a_damaged_record(setup, tmp_path):
 @pytest.mark.parametrize(("options", "cause"), [("", "is locked until the next boot"), ("audit=0", "has no audit")])
 def test_a_host_that_cannot_be_set_up(options, cause):
     """Neither state ends before the next boot, so each has a machine of its own."""
-    lock = "from cagework.host import audit_control as a; a.change('enabled', a.LOCKED)"
-    script = f'mkdir -p /run; python3 -c "{lock}" 2>/dev/null; python3 -m cagework setup'
-    output, status = qemu.boot("6.1-amd64", script, libraries=["pyroute2"], options=options)
+    output, status = qemu.boot(
+        "6.1-amd64", "mkdir -p /run; python3 /guest.py", {"/guest.py": GUEST}, libraries=["pyroute2"], options=options
+    )
     assert (status, output.count("\n")) == (4, 1), output
     assert cause in output

@@ -75,9 +75,9 @@ def test_a_million_distinct_paths_do_not_exhaust_the_reader(in_memory):
 @pytest.mark.slow
 def test_the_largest_evidence_collected_all_at_once_fits(in_memory):
     prefix, size = fill(in_memory, 45_000), 45_000
-    with Reader() as reader, ThreadPoolExecutor(3) as pool:
-        watches = [reader.run(storm(1, size, prefix, "distinct")) for _ in range(3)]
+    with Reader() as reader, ThreadPoolExecutor(2) as pool:
+        watches = [reader.run(storm(1, size, prefix, "distinct")) for _ in range(2)]
         collected = list(pool.map(reader.collect, watches))
         print(f"peak {reader.peak_megabytes():.0f} MB")
-        assert [(evidence.gap, len(evidence.denials)) for evidence in collected] == [(Gap.NONE, size)] * 3
+        assert [(evidence.gap, len(evidence.denials)) for evidence in collected] == [(Gap.NONE, size)] * 2
         assert reader.peak_megabytes() < MEGABYTES
