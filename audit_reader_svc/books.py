@@ -11,7 +11,7 @@ def close_books(tally: Tally, mishaps: Mishaps, hearing: Finding, waited: float)
     # The kernel introduces a domain right after its first record. One that it did not introduce after the canary had a
     # life before, so it may be a stranger's, lured to a file with that name.
     own = tally.creator is not None or tally.records == tally.kernel_denials
-    denials = tally.denials() if own else ()
+    denials = tally.take_denials() if own else ()
     seen = tally.domain is not None
     return Evidence(gap, detail, seen, tally.kernel_denials, tally.records, denials, tuple(tally.refused_calls))
 

@@ -15,15 +15,15 @@ _ACCESS, _SYSCALL, _DOMAIN, _SECCOMP, _CONFIG_CHANGE = (
     kind.to_bytes(2, sys.byteorder)
     for kind in (audit.LANDLOCK_ACCESS, audit.SYSCALL, audit.LANDLOCK_DOMAIN, audit.SECCOMP, audit.CONFIG_CHANGE)
 )
-_SUBJECT_OVERHEAD, _PROGRAM_OVERHEAD = 180, 90  # What Python adds to their text.
+_SUBJECT_OVERHEAD, _PROGRAMS_OVERHEAD = 150, 250  # What Python adds to their text.
 _MAX_OPEN_EVENTS = 4096
 _SWEEP_SECONDS = 60
 
 
 class Limits(NamedTuple):
     watches: int = 4096
-    watch_bytes: int = 16 << 20
-    total_bytes: int = 32 << 20  # Answering a Collect takes as much again, and more.
+    watch_bytes: int = 28 << 20  # 100,000 paths of 110 bytes.
+    total_bytes: int = 32 << 20  # Answering a Collect takes up to twice as much on top.
     # A watch is idle before its canary and after its count. It is dropped sooner if its place is needed.
     idle_seconds: float = 6 * 3600
     crowded_idle_seconds: float = 120
@@ -128,8 +128,10 @@ class Ledger:
     def _name_program(self, waiting: list[tuple[Tally, Subject]], program: bytes) -> None:
         for tally, subject in waiting:
             if program not in subject.programs and len(subject.programs) < MAX_PROGRAMS and not tally.overflow:
-                subject.programs += (program,)
-                self._charge(tally, len(program) + _PROGRAM_OVERHEAD)
+                programs = (*subject.programs, program)
+                subject.programs = tally.program_lists.setdefault(programs, programs)
+                if subject.programs is programs:
+                    self._charge(tally, len(program) + _PROGRAMS_OVERHEAD)
 
     def _domain(self, text: bytes) -> None:
         tally = self._by_domain.get(text.partition(b" ")[0])
@@ -167,7 +169,7 @@ class Ledger:
     def _let_go(self, tally: Tally, room: str) -> None:
         tally.overflow = f"the run's first {len(tally.subjects):,} different denials filled {room}"
         self.size -= tally.size
-        tally.subjects, tally.size = {}, 0
+        tally.subjects, tally.program_lists, tally.size = {}, {}, 0
 
     def _sweep(self, idle_seconds: float) -> None:
         self._swept = self._clock()

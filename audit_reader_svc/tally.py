@@ -43,6 +43,7 @@ class Tally:
         self.records = 0
         self.kernel_denials: int | None = None
         self.subjects: dict[bytes, Subject] = {}
+        self.program_lists: dict[tuple[bytes, ...], tuple[bytes, ...]] = {}  # Many subjects share each.
         self.refused_calls: dict[RefusedCall, None] = {}
         self.size = 0
         self.overflow = ""  # Why its subjects were let go, if they were.
@@ -55,7 +56,7 @@ class Tally:
     @property
     def logs_after_exec(self) -> bool:
         """Proved by a record from another program than the one that made the domain."""
-        programs = {records.string(program) for subject in self.subjects.values() for program in subject.programs}
+        programs = {records.string(program) for programs in self.program_lists for program in programs}
         return bool(self.creator_program and programs - {self.creator_program})
 
     def add_refused_call(self, call: RefusedCall) -> None:
@@ -63,13 +64,17 @@ class Tally:
         if len(self.refused_calls) < MAX_REFUSED_CALLS - (call.action not in _KILLING_ACTIONS):
             self.refused_calls[call] = None
 
-    def denials(self) -> tuple[Denial, ...]:
-        """Subjects whose texts differ in a field that a denial leaves out, such as the name of a process, become one."""
+    def take_denials(self) -> tuple[Denial, ...]:
+        """Empties the subjects as it goes, so that a large run is not in memory twice."""
+        subjects = list(reversed(self.subjects.items()))
+        self.subjects = {}
         merged: dict[tuple[bytes, tuple[str, ...], str], Denial] = {}
         names = functools.cache(lambda programs: tuple(filter(None, map(records.string, programs))))
-        for text, subject in self.subjects.items():
+        while subjects:
+            text, subject = subjects.pop()
             path, blockers, _, _, peer = records.denial(text)
             count, programs = subject.count, names(subject.programs)
+            # Texts can differ in a field that a denial leaves out, such as the name of a signalled process.
             if earlier := merged.get((path, blockers, peer)):
                 count, programs = count + earlier.count, tuple(dict.fromkeys(earlier.programs + programs))
             merged[path, blockers, peer] = Denial(path, blockers, count, programs[:MAX_PROGRAMS], peer)

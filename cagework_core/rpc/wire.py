@@ -1,6 +1,7 @@
 """Values to messages and back. A value and its message have the same field names, so one rule serves all."""
 
 import functools
+import io
 from collections.abc import Callable
 from enum import Enum
 from types import UnionType
@@ -14,10 +15,28 @@ from cagework_core.errors import BadInput
 Value = TypeVar("Value")
 Convert = Callable[[Any], Any]
 
+_SLICE = 256
+
 
 def encoder(kind: type, descriptor: Any) -> Callable[[Any], bytes]:
     message_class, fields = message_factory.GetMessageClass(descriptor), _to_fields(kind, descriptor)
-    return lambda value: message_class(**fields(value)).SerializeToString()
+    lists = {
+        field.name: _each(_to_fields(_element(annotation), field.message_type))
+        for name, annotation in kind.__annotations__.items()
+        if get_origin(annotation) is tuple and (field := descriptor.fields_by_name[name]).message_type
+    }
+
+    def encode(value: Any) -> bytes:
+        """Messages joined end to end merge, so a long list goes in slices. Whole, it would take 5 times its size."""
+        joined = io.BytesIO()
+        joined.write(message_class(**fields(value._replace(**dict.fromkeys(lists, ())))).SerializeToString())
+        for name, convert in lists.items():
+            items = getattr(value, name)
+            for start in range(0, len(items), _SLICE):
+                joined.write(message_class(**{name: convert(items[start : start + _SLICE])}).SerializeToString())
+        return joined.getvalue()
+
+    return encode
 
 
 def decoder(kind: type[Value], descriptor: Any) -> Callable[[bytes], Value]:

@@ -12,7 +12,7 @@ from tests.support.command import CAGEWORK
 
 GUEST = """
 import asyncio, contextlib, sys, types
-for name in ("ssl", "unittest"):  # The guest lacks them, and pyroute2 imports them for features that setup does not use.
+for name in ("ssl", "unittest"):  # The guest lacks them, and pyroute2 imports them for other features.
     sys.modules[name] = types.SimpleNamespace(mock=types.SimpleNamespace(Mock=dict))
 from cagework.cli.main import main
 from cagework.host import audit_control

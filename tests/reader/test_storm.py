@@ -54,11 +54,11 @@ def test_a_storm_loses_nothing_and_a_quiet_build_beside_it_is_hermetic(instance,
 def test_past_what_the_reader_holds_there_is_no_evidence(instance, src, outside):
     shutil.copy(storm_program(), src)
     (deep := outside.joinpath(*["x" * 250] * 15)).mkdir(parents=True)
-    prefix = fill(deep, 5000)
+    prefix = fill(deep, 8000)
     assert len(check(instance, f"./storm 1 50 {prefix} distinct")["denials"]) == 50
-    found = check(instance, f"./storm 2 2500 {prefix} distinct")
+    found = check(instance, f"./storm 2 4000 {prefix} distinct")
     assert (found["verdict"], found["denials"]) == ("no_evidence", [])
-    assert "filled the 16 MiB that the reader keeps for one run" in found["reason"]
+    assert "filled the 28 MiB that the reader keeps for one run" in found["reason"]
 
 
 @pytest.mark.slow
@@ -73,11 +73,14 @@ def test_a_million_distinct_paths_do_not_exhaust_the_reader(in_memory):
 
 
 @pytest.mark.slow
-def test_the_largest_evidence_collected_all_at_once_fits(in_memory):
-    prefix, size = fill(in_memory, 45_000), 45_000
-    with Reader() as reader, ThreadPoolExecutor(2) as pool:
-        watches = [reader.run(storm(1, size, prefix, "distinct")) for _ in range(2)]
+@pytest.mark.parametrize(("runs", "paths", "length"), [(1, 100_000, 110), (2, 76_000, 32), (2, 4150, 3800)])
+def test_the_largest_evidence_collected_all_at_once_fits(in_memory, runs, paths, length):
+    directory = (in_memory + f"/{'x' * 249}" * 16)[: length - len("/99999")]
+    os.makedirs(directory)
+    prefix = fill(directory, paths)
+    with Reader() as reader, ThreadPoolExecutor(runs) as pool:
+        watches = [reader.run(storm(1, paths, prefix, "distinct")) for _ in range(runs)]
         collected = list(pool.map(reader.collect, watches))
         print(f"peak {reader.peak_megabytes():.0f} MB")
-        assert [(evidence.gap, len(evidence.denials)) for evidence in collected] == [(Gap.NONE, size)] * 2
+        assert [(evidence.gap, len(evidence.denials)) for evidence in collected] == [(Gap.NONE, paths)] * runs
         assert reader.peak_megabytes() < MEGABYTES
