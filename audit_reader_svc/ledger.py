@@ -23,7 +23,7 @@ _SWEEP_SECONDS = 60
 class Limits(NamedTuple):
     watches: int = 4096
     watch_bytes: int = 28 << 20  # 100,000 paths of 110 bytes.
-    total_bytes: int = 32 << 20  # Answering a Collect takes up to twice as much on top.
+    total_bytes: int = 30 << 20  # Answering a Collect takes up to twice as much on top.
     # A watch is idle before its canary and after its count. It is dropped sooner if its place is needed.
     idle_seconds: float = 6 * 3600
     crowded_idle_seconds: float = 120

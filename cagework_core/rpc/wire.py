@@ -18,7 +18,7 @@ Convert = Callable[[Any], Any]
 _SLICE = 256
 
 
-def encoder(kind: type, descriptor: Any) -> Callable[[Any], bytes]:
+def encoder(kind: Any, descriptor: Any) -> Callable[[Any], bytes]:
     message_class, fields = message_factory.GetMessageClass(descriptor), _to_fields(kind, descriptor)
     lists = {
         field.name: _each(_to_fields(_element(annotation), field.message_type))

@@ -73,7 +73,7 @@ def test_a_million_distinct_paths_do_not_exhaust_the_reader(in_memory):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(("runs", "paths", "length"), [(1, 100_000, 110), (2, 76_000, 32), (2, 4150, 3800)])
+@pytest.mark.parametrize(("runs", "paths", "length"), [(1, 100_000, 110), (2, 71_000, 32), (2, 3880, 3800)])
 def test_the_largest_evidence_collected_all_at_once_fits(in_memory, runs, paths, length):
     directory = (in_memory + f"/{'x' * 249}" * 16)[: length - len("/99999")]
     os.makedirs(directory)
