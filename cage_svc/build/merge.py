@@ -3,7 +3,7 @@
 import os
 import stat
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Container, Sequence
 
 from cage_svc.build.presence import Presence
 from cage_svc.build.stage import Stage, in_view
@@ -14,13 +14,17 @@ from cagework_core.values.build import Layer
 # A directory of the view is merged from several, the top one first. Each goes with its layer's rank.
 Sources = list[tuple[int, bytes]]
 
+_CROWD = 64
+_MOST_GRAFTS = 60_000  # A namespace holds 100,000 mounts.
+
 
 class Merger:
-    def __init__(self, stage: Stage, presence: Presence, layers: Sequence[Layer]) -> None:
+    def __init__(self, stage: Stage, presence: Presence, layers: Sequence[Layer], *, graft: bool) -> None:
         """The layers' sources are paths on the stage, and the last layer is the root."""
         self._stage = stage
         self._presence = presence
-        self._root = layers[-1].source
+        self._root, self._root_rank = layers[-1].source, len(layers) - 1
+        self._grafts_left = _MOST_GRAFTS if graft else 0
         self._arriving: dict[bytes, Sources] = defaultdict(list)
         for rank, layer in enumerate(layers):
             self._arriving[layer.target].append((rank, layer.source))
@@ -40,29 +44,66 @@ class Merger:
         self._lay(path, _children(sources, os.path.basename(path)), special=True)
 
     def _lay(self, path: bytes, candidates: Sources, *, special: bool = False) -> None:
-        target = in_view(path)
+        self._make_entry(path, candidates, in_view(path), special=special)()
+
+    def _make_entry(self, path: bytes, candidates: Sources, at: bytes, *, special: bool = False) -> Callable[[], None]:
+        """Makes a symlink or a mount point, and returns the step that mounts on it once it is in the view."""
         if path in self._presence.kept_links:
-            os.symlink(os.readlink(paths.join(self._root, path)), target)
+            os.symlink(os.readlink(paths.join(self._root, path)), at)
         elif sources := self._merged(path, candidates):
-            os.mkdir(target)
-            self._lay_directory(path, sources)
+            os.mkdir(at)
+            return lambda: self._lay_directory(path, sources)
         elif candidates:
             top = candidates[0][1]
             mode = os.lstat(top).st_mode
             if stat.S_ISLNK(mode):
-                os.symlink(os.readlink(top), target)
+                os.symlink(os.readlink(top), at)
             elif stat.S_ISREG(mode) or special:
-                os.mknod(target)
-                mounts.bind(top, target, read_only=True)
+                os.mknod(at)
+                return lambda: mounts.bind(top, in_view(path), read_only=True)
+        return lambda: None
 
     def _lay_directory(self, path: bytes, sources: Sources) -> None:
         if any(self._stage.has_mounts_below(source) for _, source in sources):
             self._lay_entries(path, sources)
             self._copy_attributes(path, sources, in_view(path))
+        elif grafts := self._grafts(path, sources):
+            self._graft(path, sources, grafts)
         else:
             layers = [source for _, source in sources]
             self._stage.overlay(layers, in_view(path), lambda upper: self._edit(path, sources, upper))
             self._lay_deeper_targets(path, sources)
+
+    def _grafts(self, directory: bytes, sources: Sources) -> dict[bytes, Sources]:
+        """The dependencies' entries in a directory that so many share that each is better mounted by itself.
+
+        An overlay asks every layer for every name, so its cost is the product of the two.
+        """
+        if len(sources) <= _CROWD or not self._grafts_left:
+            return {}
+        grafts = {
+            name: candidates
+            for name, candidates in self._entries(directory, sources).items()
+            if name in self._branches.get(directory, ()) or candidates[0][0] != self._root_rank
+            if self._presence.shows(paths.join(directory, name))
+        }
+        if len(grafts) > self._grafts_left:
+            return {}
+        self._grafts_left -= len(grafts)
+        return grafts
+
+    def _graft(self, directory: bytes, sources: Sources, grafts: dict[bytes, Sources]) -> None:
+        own = [source for source in sources if source[0] == self._root_rank]
+        steps = []
+
+        def fill(upper: bytes) -> None:
+            for name, candidates in sorted(grafts.items()):
+                steps.append(self._make_entry(paths.join(directory, name), candidates, upper + b"/" + name))
+            self._edit(directory, own, upper, done=grafts)
+
+        self._stage.overlay([own[0][1] if own else self._stage.new_directory()], in_view(directory), fill)
+        for step in steps:
+            step()
 
     def _lay_entries(self, directory: bytes, sources: Sources) -> None:
         for name, candidates in sorted(self._entries(directory, sources).items()):
@@ -82,11 +123,13 @@ class Merger:
                 below = self._merged(path, _children(sources, name))
                 (self._lay_directory if path in self._arriving else self._lay_deeper_targets)(path, below)
 
-    def _edit(self, directory: bytes, sources: Sources, upper: bytes) -> None:
+    def _edit(self, directory: bytes, sources: Sources, upper: bytes, done: Container[bytes] = ()) -> None:
         """Fills an overlay's upper directory with whiteouts for what must not show, and with the kept symlinks."""
         if self._presence.edits(directory) or directory in self._branches:
             for name, candidates in self._entries(directory, sources).items():
                 path, edited = paths.join(directory, name), upper + b"/" + name
+                if name in done:
+                    continue
                 if not self._presence.shows(path):
                     self._stage.white_out(edited)
                 elif path in self._presence.kept_links:

@@ -45,7 +45,7 @@ class BuildRun:
         self._grant.admit_opened(Access.RO, source.descriptor, "the sources")
         if destination is not None:
             self._grant.admit_opened(Access.RW, destination, "the output")
-        offstage = ViewBuilder(job, self._grant, clean_room=mode is Mode.CLEAN_ROOM).enter()
+        offstage = ViewBuilder(job, self._grant, mode).enter()
         source.place(self._maps)
         ruleset, missing = apply.prepare(self._plan, in_view=True)
         missing = [path for path in missing if not paths.is_covered(path, (b"/src", b"/out"))]

@@ -16,6 +16,7 @@ from cagework_core.linux import mounts
 from cagework_core.text import show
 from cagework_core.values.build import Job, Layer
 from cagework_core.values.policy import Access
+from cagework_core.values.run import Mode
 
 _DEVICE_LINKS = {
     b"fd": b"/proc/self/fd",
@@ -28,7 +29,7 @@ _NO_PROGRAMS = mounts.MS_NOSUID | mounts.MS_NOEXEC
 
 
 class ViewBuilder:
-    def __init__(self, job: Job, grant: HostGrant, *, clean_room: bool) -> None:
+    def __init__(self, job: Job, grant: HostGrant, mode: Mode) -> None:
         self._job = job
         layers = [Layer(on_stage(grant.admit_source(source)), target) for source, target in job.view.layers]
         layers.append(Layer(on_stage(grant.admit_source(job.view.root, is_root=True)), b"/"))
@@ -36,7 +37,9 @@ class ViewBuilder:
         self._stage = Stage()
         if grant.ceiling:  # Else a directory that was admitted could now be swapped for a symlink.
             mounts.set_attributes(on_stage(b"/"), mounts.MOUNT_ATTR_NOSYMFOLLOW)
-        self._merger = Merger(self._stage, Presence(job, clean_room=clean_room), layers)
+        presence = Presence(job, clean_room=mode is Mode.CLEAN_ROOM)
+        # A survey hears of a file through its overlay, which a grafted one is not part of.
+        self._merger = Merger(self._stage, presence, layers, graft=mode is not Mode.SURVEY)
 
     def enter(self) -> int:
         """Makes the view this process's root. Returns an open directory that no path of the view leads to."""

@@ -21,7 +21,7 @@ class Inotify:
 
     def read(self) -> list[tuple[int, int, bytes]]:
         """The watch, mask and name of each event in the queue."""
-        events = []
+        events: list[tuple[int, int, bytes]] = []
         while True:
             try:
                 data = os.read(self.descriptor, 1 << 16)

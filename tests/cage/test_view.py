@@ -106,11 +106,17 @@ def test_a_tree_with_an_awkward_name_and_a_strict_umask(shell, tmp_path):
     assert (shell("/new-top/tool", deps=[tree]).verdict, shell.log) == ("hermetic", "ran\n")
 
 
-def test_more_trees_than_an_overlay_takes(shell, tmp_path):
-    trees = [tmp_path / f"t{number}" for number in range(1000)]
+@pytest.mark.parametrize("method", ["check", "cleanroom", "survey"])
+def test_more_trees_than_an_overlay_takes(shell, tmp_path, method):
+    trees = [tmp_path / f"t{number}" for number in range(520)]
     for tree in trees:
-        write(tree / "usr/share/many" / tree.name, ".")
-    assert (shell("cat /usr/share/many/* | wc -c", deps=trees).verdict, shell.log) == ("hermetic", "1000\n")
+        for path in (f"usr/share/{tree.name}/own", f"lib/{tree.name}", "usr/share/clash", f"etc/{tree.name}"):
+            write(tree / path, f"{tree.name}\n")
+    (trees[9] / "usr/share/link").symlink_to("t7/own")
+    script = "cat /usr/share/t*/own /lib/t[0-9]* /etc/t[0-9]* | wc -l; cat /usr/share/{clash,link}; whoami"
+    shell(f"{script}; head -qc 0 /usr/lib/gcc/*/*/crtend.o 2>&1 | cut -d: -f3 | uniq", deps=trees, method=method)
+    undeclared = {"check": " Permission denied\n", "cleanroom": " No such file or directory\n", "survey": ""}
+    assert shell.log == f"1560\nt0\nt7\nbuilder\n{undeclared[method]}"
 
 
 def test_mounts_below_the_root_show_and_are_forbidden(src, outside):
