@@ -31,3 +31,14 @@ def command(*words: str | os.PathLike[str], status: int = 0) -> None:
 
 def python(code: str) -> None:
     command(sys.executable, "-c", code)
+
+
+def peak_megabytes(*words: str) -> float:
+    """Of the largest among a program and the children that it waits for, such as embedded services."""
+    # A child's peak starts at its parent's size, so the parent has to be a small one.
+    code = (
+        "import resource, subprocess, sys;"
+        "subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL);"
+        "print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"
+    )
+    return int(subprocess.check_output([sys.executable, "-c", code, *words])) / 1000
