@@ -34,6 +34,16 @@ FEATURES = {
 }
 
 
+class Filter(NamedTuple):
+    """A worker's program, and what its syscalls demand of the rest of the cage. Plain data, as a cache takes it."""
+
+    program: bytes
+    password_at: tuple[tuple[int, int], ...]  # The offset of each word to fill in, and the bit at which it starts.
+    changes_metadata: bool
+    uses_ipc: bool
+    needs: tuple[str, ...]
+
+
 class Plan(NamedTuple):
     handled: landlock.Rights
     rules: tuple[tuple[int, tuple[bytes, ...]], ...]  # Rights, and the paths that get them.
@@ -43,11 +53,12 @@ class Plan(NamedTuple):
     exact: bool = False  # A symlink in a granted path is an error.
     # The rest is for workers.
     filter_flags: int = 0
-    password_at: tuple[tuple[int, int], ...] = ()  # See worker.filters.Filter.
+    password_at: tuple[tuple[int, int], ...] = ()
     namespaces: int = 0
     writable: tuple[bytes, ...] = ()  # No one lies in another.
     private: tuple[bytes, ...] = ()  # The mounts that are made anew, and that a grant names.
     loopback: bool = False
+    reusable: bool = False  # A worker can leave nothing behind in the namespaces, so the next one may have them.
 
     @property
     def is_read_only(self) -> bool:
@@ -80,11 +91,11 @@ def plan_worker(
         if not paths.is_normal(path):
             raise BadInput(f'"{show(path)}" is not a resolved, absolute path')
     restrictions = restrictions_for(policy.network, abi, watched=watched)
-    program, password_at, changes_metadata, needs = _filter(syscalls_of(policy), restrictions, launched, remember)
-    negotiate(tuple(need for need in needs if need != "tcp" or policy.network is Network.NONE), abi)
+    made = _filter(syscalls_of(policy), restrictions, launched, remember)
+    negotiate(tuple(need for need in made.needs if need != "tcp" or policy.network is Network.NONE), abi)
 
     flags = namespaces.ALL | namespaces.CLONE_NEWCGROUP if isolate else 0
-    if changes_metadata or watched:  # The canary needs a file system of its own.
+    if made.changes_metadata or watched:  # The canary needs a file system of its own.
         flags |= namespaces.CLONE_NEWUSER | namespaces.CLONE_NEWNS
     if policy.network is Network.LOOPBACK:
         flags |= namespaces.CLONE_NEWUSER | namespaces.CLONE_NEWNS | namespaces.CLONE_NEWNET
@@ -93,14 +104,15 @@ def plan_worker(
     writable = {path for grant in policy.grants if grant.access is Access.RW for path in grant.paths}
     private = [top for top in (b"/proc", b"/dev/pts") if isolate and any(paths.is_within(p, top) for p in granted)]
     return plan._replace(
-        program=program,
+        program=made.program,
         exact=True,
         filter_flags=seccomp.FLAG_LOG if watched else 0,
-        password_at=password_at,
+        password_at=made.password_at,
         namespaces=flags,
         writable=tuple(sorted(path for path in writable if writable.isdisjoint(paths.ancestors(path)))),
         private=tuple(private),
         loopback=policy.network is Network.LOOPBACK,
+        reusable=not (watched or made.uses_ipc or policy.network is Network.LOOPBACK or b"/dev/pts" in private),
     )
 
 
@@ -144,9 +156,7 @@ def _compile(syscalls: Policy, restrictions: tuple[Source, ...]) -> bytes:
 
 
 @functools.lru_cache(maxsize=64)
-def _filter(
-    syscalls: Policy, restrictions: tuple[Source, ...], launched: bool, remember: Remember | None
-) -> tuple[bytes, tuple[tuple[int, int], ...], bool, tuple[str, ...]]:
+def _filter(syscalls: Policy, restrictions: tuple[Source, ...], launched: bool, remember: Remember | None) -> Filter:
     def derive(watch: Callable[[bytes], None]) -> Any:
         for package in (b"seccomp", b"worker"):  # So that a mended compiler takes effect at once.
             for file in os.scandir(os.path.join(os.path.dirname(os.fsencode(__file__)), package)):
@@ -158,8 +168,7 @@ def _filter(
 
     # An OCI profile's rules can depend on the kernel's release.
     key = ("filter", __file__, os.uname().machine, os.uname().release, syscalls, restrictions, launched)
-    program, password_at, changes_metadata, needs = remember(key, derive) if remember else derive(lambda _: None)
-    return program, password_at, changes_metadata, needs
+    return Filter(*(remember(key, derive) if remember else derive(lambda _: None)))
 
 
 def _limit(limit: Limit) -> tuple[int, int]:

@@ -25,6 +25,7 @@ from cagework_core.values.worker import (
     SpawnEvent,
     SpawnRequest,
     Started,
+    Vacated,
 )
 
 
@@ -75,6 +76,11 @@ class CageServicer:
                 yield SpawnEvent(started=event._replace(handle=handle))
                 self._spares.replenish(preparation)
                 event = channel.receive(worker)
+                if isinstance(event, Vacated):
+                    with self._lock:  # From here on, neither a signal nor the call's end can reach this channel.
+                        vacated = socket.socket(worker.family, worker.type, worker.proto, worker.detach())
+                    self._spares.give_back(preparation, vacated)
+                    event = event.ended
         yield SpawnEvent(ended=event)  # Last, so that the caller's next request finds this one's place free.
 
     def signal(self, request: SignalRequest, call: Call) -> Signalled:

@@ -8,13 +8,13 @@ from cage_svc import api as cage
 from cagework.builds import Name
 from cagework.profiles import make_request
 from cagework_core.errors import BadInput
-from policy_svc import api as policy
+from policy_svc.api import remember, resolve_profile
 
 
 def confine(
     profile: Name | None = None,
     *,
-    policies: Iterable[Name] = (),
+    policy: Iterable[Name] = (),
     ro: Iterable[Name] = (),
     rw: Iterable[Name] = (),
     network: str | None = None,
@@ -28,8 +28,8 @@ def confine(
     if unconfined is not None:
         cage.announce_opt_out(unconfined, [os.fsencode(word) for word in sys.orig_argv])
         return False
-    request = make_request(profile, policies=policies, ro=ro, rw=rw, network=network, limits=limits)
-    if profile is None and not policies:
+    request = make_request(profile, policy=policy, ro=ro, rw=rw, network=network, limits=limits)
+    if profile is None and not policy:
         raise BadInput('confine needs a profile, such as "pre-auth", or policy files')
-    cage.confine(policy.resolve_profile(request), policy.remember)
+    cage.confine(resolve_profile(request), remember)
     return True

@@ -3,11 +3,10 @@
 import os
 from collections.abc import Iterable, Mapping
 
-from cagework.builds import Name
+from cagework.builds import Name, encode_all, read_document
 from cagework_core.errors import BadInput
 from cagework_core.values.build import Document
 from cagework_core.values.derivation import ProfileRequest
-from policy_svc.api import read_document
 
 OPTIONS = "the options"  # The name of the policy document that keywords and flags turn into.
 NETWORKS = ("none", "loopback", "host")
@@ -16,7 +15,7 @@ NETWORKS = ("none", "loopback", "host")
 def make_request(
     profile: Name | None = None,
     *,
-    policies: Iterable[Name] = (),
+    policy: Iterable[Name] = (),
     ro: Iterable[Name] = (),
     rw: Iterable[Name] = (),
     network: str | None = None,
@@ -26,7 +25,7 @@ def make_request(
 ) -> ProfileRequest:
     if profile is not None and not os.fspath(profile):
         raise BadInput("the profile's name is empty")
-    documents = [read_document(path) for path in names("policies", policies)]
+    documents = list(map(read_document, encode_all("policy", policy)))
     lines = [f"network {network}"] if network is not None else []
     lines += (f"limit {resource} {value}" for resource, value in (limits or {}).items())
     if not all(line.isprintable() for line in lines):
@@ -36,18 +35,11 @@ def make_request(
         working_directory(),
         os.fsencode(profile or b""),
         tuple(documents),
-        names("ro", ro),
-        names("rw", rw),
-        names("programs", programs),
+        encode_all("ro", ro),
+        encode_all("rw", rw),
+        encode_all("programs", programs),
         tuple(name + b"=" + env[name] for name in (b"PATH", b"LD_LIBRARY_PATH") if env and name in env),
     )
-
-
-def names(option: str, values: Iterable[Name]) -> tuple[bytes, ...]:
-    """One string would be read letter by letter, and its "/" would grant everything."""
-    if isinstance(values, str | bytes | os.PathLike):
-        raise BadInput(f"`{option}` takes a list, and not one string")
-    return tuple(map(os.fsencode, values))
 
 
 def working_directory() -> bytes:

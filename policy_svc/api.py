@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from cagework_core.values.build import Build, Document, Job
+from cagework_core.values.build import Build, Job
 from cagework_core.values.derivation import (
     AttributeRequest,
     Attributions,
@@ -114,12 +114,6 @@ def remember(key: tuple[object, ...], derive: Callable[[Callable[[bytes], None]]
 
     with cache.authentic_only():
         return cache.cached(key, derive)
-
-
-def read_document(path: bytes) -> Document:
-    from policy_svc import documents
-
-    return documents.read_document(path)
 
 
 def closure_listing(root: bytes, programs: list[bytes], explain: bool) -> tuple[list[str], list[str]]:

@@ -113,7 +113,7 @@ def wait_as_init(pid: int, timeout: float, tick: Callable[[], None] | None = Non
 
 def watch_children() -> int:
     """A pipe that gets a byte whenever a child ends."""
-    woken, wake = os.pipe2(os.O_NONBLOCK)
+    woken, wake = os.pipe2(os.O_NONBLOCK | os.O_CLOEXEC)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
     signal.signal(signal.SIGCHLD, lambda *_: None)
     return woken

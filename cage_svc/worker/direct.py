@@ -25,7 +25,7 @@ def run(plan: Plan | None, program: bytes, words: Sequence[bytes], descriptors: 
     kept = {0, 1, 2, *descriptors}
     for descriptor in sorted(kept):
         _require_open(descriptor)
-    env = [name + b"=" + value for name, value in os.environb.items()]
+    env = _environment()
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
 
@@ -52,6 +52,15 @@ def run(plan: Plan | None, program: bytes, words: Sequence[bytes], descriptors: 
 
     isolated = plan is not None and bool(plan.namespaces & namespaces.CLONE_NEWPID)
     return _wait(_start_init(plan, become) if plan and isolated else command.fork_command(become))
+
+
+def _environment() -> list[bytes]:
+    """As this process was given it. In the C locale, Python adds LC_CTYPE."""
+    variables = dict(os.environb)
+    with contextlib.suppress(OSError), open("/proc/self/environ", "rb") as given:
+        if b"\0LC_CTYPE=" not in b"\0" + given.read():
+            variables.pop(b"LC_CTYPE", None)
+    return [name + b"=" + value for name, value in variables.items()]
 
 
 def _start_init(plan: Plan, become: Callable[[int], None]) -> int:

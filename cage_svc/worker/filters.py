@@ -1,7 +1,6 @@
-"""A worker's filter, and what its syscalls demand of the rest of the cage. Slow to import: callers keep the result."""
+"""Compiles a worker's filter. Slow to import: callers keep the result."""
 
-from typing import NamedTuple
-
+from cage_svc.plan import Filter
 from cage_svc.seccomp import bpf, language
 from cage_svc.seccomp.arch import Arch
 from cage_svc.seccomp.ceiling import find_excess
@@ -19,20 +18,12 @@ _GUARDED_BY = {
 }
 
 
-class Filter(NamedTuple):
-    """Plain data, as a cache takes it."""
-
-    program: bytes
-    password_at: tuple[tuple[int, int], ...]  # The offset of each word to fill in, and the bit at which it starts.
-    changes_metadata: bool
-    needs: tuple[str, ...]
-
-
 def make_filter(policy: Policy, restrictions: tuple[Source, ...], *, launched: bool) -> Filter:
     rules = rules_of(policy)
     program = compile_rules(worker_layers(policy, restrictions, launched=launched), policy.name)
     needs = tuple(feature for feature, calls in _GUARDED_BY.items() if _allows(rules, *calls))
-    return Filter(bpf.encode(program), find_password(program), _allows(rules, "@metadata"), needs)
+    changes_metadata, uses_ipc = _allows(rules, "@metadata"), _allows(rules, "@sysv-ipc @mqueue")
+    return Filter(bpf.encode(program), find_password(program), changes_metadata, uses_ipc, needs)
 
 
 def worker_layers(

@@ -15,10 +15,10 @@ class Freshness:
         self.descriptor = os.open("/proc/self/mountinfo", os.O_RDONLY)
         granted = (path for _, some in plan.rules for path in some)
         of_host = (path for path in granted if not (plan.private and paths.is_covered(path, plan.private)))
-        self._stamps: Stamps = shared._stamps if shared else Stamps(of_host)
+        self.stamps: Stamps = shared.stamps if shared else Stamps(of_host)
 
     def holds(self) -> bool:
         """After a False it must not be asked again: the kernel reports each change of the mounts once."""
         mount_table = select.poll()
         mount_table.register(self.descriptor, select.POLLPRI)
-        return not mount_table.poll(0) and self._stamps.hold()
+        return not mount_table.poll(0) and self.stamps.hold()

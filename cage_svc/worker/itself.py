@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import time
 from collections.abc import Callable
 
 from cage_svc import apply
@@ -14,11 +15,7 @@ from cagework_core.linux.mounts import MOUNT_ATTR_NOSYMFOLLOW, set_attributes
 
 
 def confine(plan: Plan) -> None:
-    try:
-        threads = process.count_threads()
-    except OSError as error:
-        raise Unsupported(f"confine counts this process's threads in /proc, and cannot: {error.strerror}") from None
-    if threads > 1:
+    if (threads := _count_threads()) > 1:
         _confine_threads(plan, threads)
     elif plan.namespaces:
         # There is no way back out of a namespace, so a child tries every step first.
@@ -27,6 +24,18 @@ def confine(plan: Plan) -> None:
     else:
         ruleset = apply.prepare(plan).ruleset
         _or_die(lambda: _finish(plan, ruleset))
+
+
+def _count_threads() -> int:
+    """A thread that was just joined takes a moment to leave the kernel."""
+    try:
+        for _ in range(20):
+            if process.count_threads() == 1:
+                return 1
+            time.sleep(0.001)
+        return process.count_threads()
+    except OSError as error:
+        raise Unsupported(f"confine counts this process's threads in /proc, and cannot: {error.strerror}") from None
 
 
 def _confine_threads(plan: Plan, count: int) -> None:

@@ -3,6 +3,7 @@
 import contextlib
 import fcntl
 import os
+import select
 import signal
 import socket
 import termios
@@ -22,6 +23,7 @@ HIGHEST_DESCRIPTOR = 1023
 
 # A report is the pid on a line and then, if the launch failed, a byte for the kind of failure and its words.
 _ERRORS = (CageworkError, BadInput, Unsupported, Exhausted)
+_SAMPLE = channel.dump(Launch((b"name",), b"/program", (b"NAME=value",), b"/"))
 
 
 class Waiting(NamedTuple):
@@ -29,17 +31,22 @@ class Waiting(NamedTuple):
     ruleset: landlock.Ruleset | None
     is_shared: bool  # The ruleset.
     freshness: Freshness | None
+    host_proc: int
     offstage: int | None  # A directory for the canary.
     unconfined: str
 
 
-def await_launch(cage: Waiting, caller: socket.socket, host_proc: int, report: int) -> NoReturn:
+def await_launch(cage: Waiting, caller: socket.socket, report: int) -> NoReturn:
     try:
         process.set_parent_death_signal(signal.SIGKILL)
-        os.write(report, os.readlink(b"self", dir_fd=host_proc) + b"\n")
+        os.write(report, os.readlink(b"self", dir_fd=cage.host_proc) + b"\n")
         os.setsid()
+        signal.set_wakeup_fd(-1)
         command.reset_signals((signal.SIGINT, signal.SIGTERM, signal.SIGPIPE))  # Those that the launcher ignores.
+        _warm_up(cage, caller)
         launch, descriptors = channel.receive_with_descriptors(caller)
+        while not isinstance(launch, Launch):  # A signal that came too late for the worker before.
+            launch, descriptors = channel.receive_with_descriptors(caller)
         _validate(launch, len(descriptors))
         if cage.freshness and not cage.freshness.holds():
             raise CageworkError("the files have changed since this cage was made")
@@ -47,7 +54,7 @@ def await_launch(cage: Waiting, caller: socket.socket, host_proc: int, report: i
             opt_out.announce(cage.unconfined, launch.command)
         floor = max((2, *launch.descriptors)) + 1
         report = _lift(report, floor)
-        _become_worker(cage, launch, descriptors, floor)
+        _become_worker(cage, launch, descriptors, floor, report)
     except command.NotStarted as error:
         os.write(report, bytes([error.status]) + str(error).encode())
     except Exception as error:
@@ -65,6 +72,19 @@ def read_report(report: bytes) -> tuple[int, Ended | None]:
     return int(pid), Ended(failure[0], failure=failure[1:].decode()) if failure else None
 
 
+def _warm_up(cage: Waiting, caller: socket.socket) -> None:
+    """After a fork, the first use of each page copies it. That is most of a launch's time, and can be spent now."""
+    if select.select([caller], [], [], 0)[0]:
+        return
+    _validate(launch := channel.load(_SAMPLE), 0)
+    process.ready_execve(launch.program, launch.command, launch.env, int.from_bytes(os.urandom(4)))
+    os.close(_lift(0, max((2, *launch.descriptors)) + 1))
+    if cage.plan:
+        apply.with_password(cage.plan.program, cage.plan.password_at, 0)
+    if cage.freshness:
+        cage.freshness.stamps.hold()
+
+
 def _validate(launch: Launch, handed_over: int) -> None:
     if not launch.command or not (launch.program or launch.command[0]):
         raise BadInput("no command to run")
@@ -78,12 +98,14 @@ def _validate(launch: Launch, handed_over: int) -> None:
         raise BadInput(f"the descriptors' numbers must differ, and be at most {HIGHEST_DESCRIPTOR}")
 
 
-def _become_worker(cage: Waiting, launch: Launch, descriptors: list[int], floor: int) -> NoReturn:
+def _become_worker(cage: Waiting, launch: Launch, descriptors: list[int], floor: int, report: int) -> NoReturn:
     plan, ruleset = cage.plan, cage.ruleset
     if ruleset:
         ruleset.move_to(_lift(ruleset.descriptor, floor))
     offstage = None if cage.offstage is None else _lift(cage.offstage, floor)
     _place(dict(zip(launch.descriptors, descriptors, strict=True)), floor)
+    ours = (report, offstage, ruleset.descriptor if ruleset else None)
+    process.close_descriptors({0, 1, 2, *launch.descriptors, *(number for number in ours if number is not None)})
     try:
         os.chdir(launch.directory or b"/")
     except OSError as error:
@@ -114,7 +136,7 @@ def _become_worker(cage: Waiting, launch: Launch, descriptors: list[int], floor:
 
 
 def _place(wanted: dict[int, int], floor: int) -> None:
-    """Gives each descriptor its number. All the others close at execve."""
+    """Gives each descriptor its number."""
     if unnamed := {0, 1, 2} - wanted.keys():
         wanted = wanted | dict.fromkeys(unnamed, os.open(os.devnull, os.O_RDWR))
     for number, lifted in [(number, _lift(descriptor, floor)) for number, descriptor in wanted.items()]:

@@ -11,7 +11,8 @@ from cagework_core import telemetry
 from cagework_core.errors import Unavailable
 from cagework_core.values.worker import Preparation
 
-_DEPTH = 3
+_DEPTH = 2
+_MOST_IDLE = 8  # Of one kind.
 _MOST_KINDS = 8
 _IDLE_SECONDS = 30  # A spare pins the host's mounts as they were.
 
@@ -41,6 +42,13 @@ class Spares:
         with self._lock:
             kind = self._kinds.get(preparation)
             return kind.spares.popleft() if kind and kind.spares else None
+
+    def give_back(self, preparation: Preparation, vacated: socket.socket) -> None:
+        with self._lock:
+            if (kind := self._kinds.get(preparation)) and len(kind.spares) < _MOST_IDLE:
+                kind.spares.append(vacated)
+            else:
+                vacated.close()
 
     def discard(self, preparation: Preparation) -> None:
         with self._lock:

@@ -41,9 +41,9 @@ class WorkerStarter:
 
         plan = self._plan(confinement.policy, confinement.isolate, preparation.watched)
         ruleset, freshness = self._share(plan) or (None, None)
-        own = Freshness(plan, freshness) if preparation.spare else None
+        own = Freshness(plan, freshness) if preparation.spare or plan.reusable else None
         try:
-            cage = Cage(confinement, account, plan, ruleset, own)
+            cage = Cage(confinement, account, plan, ruleset, own, preparation.spare)
             keep = [held.descriptor for held in (ruleset, own) if held]
             maps = self._maps() if plan.namespaces else None
             return start_supervisor(maps, reply, keep, lambda: supervise(cage, reply), flags=plan.namespaces)

@@ -1,4 +1,4 @@
-"""One worker, as its supervisor runs it: the cage is made first, and then waits for its launch."""
+"""A supervisor: it makes a cage, and runs a worker in it or, if the plan allows, one after the other."""
 
 import contextlib
 import os
@@ -15,9 +15,9 @@ from cage_svc.plan import Plan
 from cage_svc.worker import launch, mounts
 from cage_svc.worker.freshness import Freshness
 from cagework_core.errors import Unavailable
-from cagework_core.linux import capabilities, landlock, process
+from cagework_core.linux import capabilities, landlock, namespaces, process
 from cagework_core.linux.mounts import detached_tmpfs
-from cagework_core.values.worker import Confinement, Ended, Started
+from cagework_core.values.worker import Confinement, Ended, Started, Vacated
 
 
 class Cage(NamedTuple):
@@ -26,37 +26,47 @@ class Cage(NamedTuple):
     plan: Plan | None = None  # None is the opt-out.
     ruleset: landlock.Ruleset | None = None  # Shared with other workers, so nothing may be added to it.
     freshness: Freshness | None = None
+    spare: bool = False
 
 
 def supervise(cage: Cage, caller: socket.socket) -> Ended:
     """The end of the caller's channel is what kills a worker, so that the supervisor lives to clear up after it."""
     process.set_parent_death_signal(0)
     process.adopt_orphans()
-    host_proc = os.open("/proc", os.O_RDONLY | os.O_DIRECTORY)
     waiting = _make_cage(cage)
-    reports, report = os.pipe()
-    if (pid := os.fork()) == 0:
-        launch.await_launch(waiting, caller, host_proc, report)
-    process.close_descriptors([0, 1, caller.fileno(), reports])
     children = command.watch_children()
+    while True:
+        ended = _run_one(cage.confinement, waiting, caller, children)
+        if ended.failure or not (cage.plan and cage.plan.reusable):
+            return ended
+        channel.send(caller, Vacated(ended))
+        waiting = waiting._replace(freshness=cage.freshness)
 
-    with open(reports, "rb", buffering=0) as pipe:
-        host_pid, failure = launch.read_report(pipe.readall())
-    marked = cage.confinement.unconfined
-    if failure:
-        os.waitpid(pid, 0)
-        return failure._replace(unconfined=marked)
-    with contextlib.suppress(OSError):  # The caller has gone, which the wait will find.
-        channel.send(caller, Started(host_pid, unconfined=marked))
+
+def _run_one(confinement: Confinement, waiting: launch.Waiting, caller: socket.socket, children: int) -> Ended:
+    reports, report = os.pipe()
+    if (pid := namespaces.bare_fork()) == 0:
+        launch.await_launch(waiting, caller, report)
+    os.close(report)
+    os.dup2(1, 2)  # /dev/null. A detached worker's supervisor must not hold the service's log open.
+    marked = confinement.unconfined
+    channel.dump((Started(pid), Vacated(Ended(0)), launch.read_report(b"1\n")))  # Copies their pages ahead of time.
     try:
-        status, timed_out = _wait(pid, cage.confinement, caller, children)
+        with open(reports, "rb", buffering=0) as pipe:
+            host_pid, failure = launch.read_report(pipe.readall())
+        if failure:
+            return failure._replace(unconfined=marked)
+        with contextlib.suppress(OSError):  # The caller has gone, which the wait will find.
+            channel.send(caller, Started(host_pid, unconfined=marked))
+        status, timed_out = _wait(pid, confinement, caller, children)
     finally:
-        _kill_descendants()
+        _kill_descendants(pid)
     return Ended(status if status >= 0 else 128 - status, max(-status, 0), timed_out, unconfined=marked)
 
 
 def _make_cage(cage: Cage) -> launch.Waiting:
     plan, ruleset, offstage = cage.plan, cage.ruleset, None
+    host_proc = os.open("/proc", os.O_RDONLY | os.O_DIRECTORY)
     if plan and plan.namespaces:
         mounts.furnish(plan)
         offstage = detached_tmpfs() if plan.restrict_flags & landlock.LOG_NEW_EXEC_ON else None
@@ -66,7 +76,9 @@ def _make_cage(cage: Cage) -> launch.Waiting:
         ruleset = apply.prepare(plan).ruleset
     capabilities.drop_capabilities()
     process.set_dumpable(False)  # A change of uid sets this to the host's default.
-    return launch.Waiting(plan, ruleset, bool(cage.ruleset), cage.freshness, offstage, cage.confinement.unconfined)
+    is_shared = bool(cage.ruleset or (plan and plan.reusable))
+    freshness = cage.freshness if cage.spare else None
+    return launch.Waiting(plan, ruleset, is_shared, freshness, host_proc, offstage, cage.confinement.unconfined)
 
 
 def _wait(pid: int, confinement: Confinement, caller: socket.socket, children: int) -> tuple[int, bool]:
@@ -91,25 +103,27 @@ def _wait(pid: int, confinement: Confinement, caller: socket.socket, children: i
     return status, False
 
 
-def _kill_descendants() -> None:
+def _kill_descendants(worker: int) -> None:
     """Orphans become our children, so each round reaches one more generation."""
     with contextlib.suppress(ChildProcessError):
         while True:
             if os.waitpid(-1, os.WNOHANG)[0]:
                 continue
-            doomed = [-1] if os.getpid() == 1 else _children()
-            for pid in doomed:
+            for pid in [-1] if os.getpid() == 1 else _children(worker):
                 with contextlib.suppress(ProcessLookupError):
                     os.kill(pid, signal.SIGKILL)
-            if doomed:
-                os.wait()
+            os.wait()
 
 
-def _children() -> list[int]:
-    """Not every kernel lists a process's children, and each names its parent."""
-    found = []
-    for name in filter(str.isdigit, os.listdir("/proc")):
-        with contextlib.suppress(OSError, IndexError), open(f"/proc/{name}/stat", "rb", buffering=0) as status:
-            if int(status.read(4096).rpartition(b")")[2].split()[1]) == os.getpid():
-                found.append(int(name))
-    return found
+def _children(worker: int) -> list[int]:
+    """Not every kernel lists a process's children, so each pid is asked about. /proc may hide even the worker."""
+    candidates = {worker, *map(int, filter(str.isdigit, os.listdir("/proc")))}
+    return [pid for pid in candidates if _is_child(pid)]
+
+
+def _is_child(pid: int) -> bool:
+    try:
+        os.waitid(os.P_PID, pid, os.WEXITED | os.WNOHANG | os.WNOWAIT)
+    except ChildProcessError:
+        return False
+    return True

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import signal
 import sys
 
 from cage_svc import api as cage
@@ -29,10 +30,16 @@ def configure(parser: argparse.ArgumentParser) -> None:
 
 def run(arguments: argparse.Namespace) -> int:
     try:
-        return _run(arguments, [os.fsencode(word) for word in arguments.command])
+        status = _run(arguments, [os.fsencode(word) for word in arguments.command])
     except cage.NotStarted as error:
         print(f"cagework: {error}", file=sys.stderr)
         return error.status
+    if status == 128 + signal.SIGSYS:  # A shell would have said "Bad system call".
+        print(
+            "cagework: killed for a call that the profile forbids. `cagework seccomp learn` lists a command's calls",
+            file=sys.stderr,
+        )
+    return status
 
 
 def _run(arguments: argparse.Namespace, words: list[bytes]) -> int:
@@ -45,7 +52,7 @@ def _run(arguments: argparse.Namespace, words: list[bytes]) -> int:
     else:
         options = {name: getattr(arguments, name) for name in ("ro", "rw", "network")}
         request = make_request(
-            arguments.profile, policies=arguments.policy, programs=[program], env=os.environb, **options
+            arguments.profile, policy=arguments.policy, programs=[program], env=os.environb, **options
         )
         resolved = policy.resolve_profile(request)
     return cage.run(

@@ -15,7 +15,7 @@ from policy_svc.api import resolve_profile, widen_for_loader
 
 def resolve_ceiling(file: str) -> bytes:
     """It is widened as every worker's policy is, so that a ceiling admits workers of its own profile."""
-    return dump_ceiling(widen_for_loader(resolve_profile(make_request(policies=[file]))))
+    return dump_ceiling(widen_for_loader(resolve_profile(make_request(policy=[file]))))
 
 
 def main() -> None:

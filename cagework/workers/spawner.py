@@ -1,14 +1,17 @@
 """The calls of one spawn, in order."""
 
+import collections
+import contextlib
 import os
 import threading
 import time
+import weakref
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple, Protocol
 
 from cage_svc import api as cage_api
-from cagework.builds import Name
-from cagework.profiles import OPTIONS, make_request, names, working_directory
+from cagework.builds import Name, encode_all
+from cagework.profiles import OPTIONS, make_request, working_directory
 from cagework.runs import collect, open_watch
 from cagework.services import Services
 from cagework.workers.handover import fetch_ticket
@@ -43,18 +46,19 @@ class Spawner:
         self._services = services
         self._lock = threading.Lock()
         self._resolved: dict[ProfileRequest, _Resolved] = {}
+        self._abandoned: collections.deque[str] = collections.deque()  # Watches at which nobody can look any more.
 
     def spawn(
         self,
         command: Iterable[Name],
         *,
         profile: Name | None = None,
-        policies: Iterable[Name] = (),
+        policy: Iterable[Name] = (),
         ro: Iterable[Name] = (),
         rw: Iterable[Name] = (),
         network: str | None = None,
         limits: Mapping[str, int] | None = None,
-        policy: Policy | None = None,
+        resolved: Policy | None = None,
         isolate: bool = False,
         fds: Mapping[int, int | HasDescriptor] | None = None,
         env: Mapping[str, str] | Mapping[bytes, bytes] | None = None,
@@ -70,12 +74,12 @@ class Spawner:
             raise BadInput("the time-out must be a positive number of seconds")
         if unconfined is not None:
             cage_api.announce_opt_out(unconfined, launch.command)
-            policy = Policy()
-        elif policy is None:
+            resolved = Policy()
+        elif resolved is None:
             program = os.path.join(launch.directory, launch.program)
             request = make_request(
                 profile,
-                policies=policies,
+                policy=policy,
                 ro=ro,
                 rw=rw,
                 network=network,
@@ -83,20 +87,27 @@ class Spawner:
                 programs=[program],
                 env=variables,
             )
-            policy = self._resolve(request)
-        elif profile or policies or ro or rw or network or limits:
-            raise BadInput("`policy` is resolved already: give the profile, paths and limits to `resolve_profile`")
+            resolved = self._resolve(request)
+        elif profile or policy or ro or rw or network or limits:
+            raise BadInput("`resolved` is the whole policy: give the profile, paths and limits to `resolve_profile`")
         account = "" if user is None else str(user)
-        confinement = Confinement(policy, isolate, account, timeout or 0, detach, unconfined or "")
+        confinement = Confinement(resolved, isolate, account, timeout or 0, detach, unconfined or "")
         descriptors = [held if isinstance(held, int) else held.fileno() for held in (fds or {}).values()]
 
-        watch = open_watch(self._services) if evidence and unconfined is None else _UNWATCHED
+        watch = self._open_watch() if evidence and unconfined is None else _UNWATCHED
         try:
             return self._start(SpawnRequest(confinement, launch._replace(nonce=watch.nonce)), descriptors, watch)
         except BaseException:
             if watch.handle:
                 collect(self._services, CollectRequest(watch.handle, wait=0))
             raise
+
+    def _open_watch(self) -> Watch:
+        """A daemon may look only when a worker fails, and the reader has room for so many watches."""
+        with contextlib.suppress(IndexError):
+            while True:
+                collect(self._services, CollectRequest(self._abandoned.popleft(), wait=0))
+        return open_watch(self._services)
 
     def _start(self, request: SpawnRequest, descriptors: list[int], watch: Watch) -> Worker:
         cage = self._services.stub("cage")
@@ -115,8 +126,11 @@ class Spawner:
         def gather() -> Evidence:
             if watch.gap is not Gap.NONE:
                 return Evidence(watch.gap, watch.detail)
+            abandon.detach()
             return collect(self._services, CollectRequest(watch.handle))
 
+        if watch.handle:
+            abandon = weakref.finalize(gather, self._abandoned.append, watch.handle)
         return Worker(request.launch.command, first.started, events, cage, gather)
 
     def _resolve(self, request: ProfileRequest) -> Policy:
@@ -155,7 +169,7 @@ def _make_launch(
     user: object,
     fds: Mapping[int, object],
 ) -> tuple[Launch, dict[bytes, bytes]]:
-    words, variables = names("command", command), environment(env)
+    words, variables = encode_all("command", command), environment(env)
     if not any(words[:1]) or b"\0" in words[0]:
         raise BadInput("no command to run")
     if not all(isinstance(number, int) and 0 <= number < 1 << 31 for number in fds):

@@ -26,7 +26,9 @@ class _Call:
 
     def _read(self) -> None:
         try:
-            self.ended = next(self._events, SpawnEvent()).ended
+            for event in self._events:
+                self.ended = event.ended
+                self.over.set()
         except CageworkError as error:
             self.failure = error
         finally:

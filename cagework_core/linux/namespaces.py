@@ -34,12 +34,22 @@ def unshare(flags: int) -> None:
 def clone(flags: int) -> int:
     """`os.fork` into new namespaces, so that the child itself is pid 1. Only for a process with one thread."""
     ctypes.pythonapi.PyOS_BeforeFork()
-    pid: int = _holding_gil.syscall(*words(NUMBERS["clone"], flags | _SIGCHLD, 0, 0, 0, 0))
+    pid = _clone(flags)
     if pid == 0:
         ctypes.pythonapi.PyOS_AfterFork_Child()
     else:
         ctypes.pythonapi.PyOS_AfterFork_Parent()
     return checked(pid, "clone")
+
+
+def bare_fork() -> int:
+    """`os.fork` without its hooks, which copy many pages. For a process with one thread, and a child that executes."""
+    return checked(_clone(0), "clone")
+
+
+def _clone(flags: int) -> int:
+    pid: int = _holding_gil.syscall(*words(NUMBERS["clone"], flags | _SIGCHLD, 0, 0, 0, 0))
+    return pid
 
 
 def write_id_maps(pid: int | str, uid_map: str, gid_map: str, *, deny_setgroups: bool) -> None:

@@ -63,3 +63,9 @@ class Preparation(NamedTuple):
     confinement: Confinement
     watched: bool  # The launch will bring a nonce.
     spare: bool = False  # The launch may come much later.
+
+
+class Vacated(NamedTuple):
+    """From a supervisor, in place of a bare ending: the cage is empty, and takes another launch."""
+
+    ended: Ended

@@ -1,0 +1,151 @@
+"""A host's grant: the ceiling and the permitted users."""
+
+import os
+import pwd
+import shutil
+import tempfile
+from pathlib import Path
+
+import pytest
+
+import cagework
+from cagework_core.values.policy import Access, Grant
+from tests.support import command
+from tests.support.instance import up
+from tests.workers.helpers import eventually, output, running, status_of, unique_sleep
+
+NOBODY = pwd.getpwnam("nobody")
+
+
+@pytest.fixture(scope="module")
+def home():
+    path = Path(tempfile.mkdtemp(prefix="cagework-test-", dir="/opt"))
+    path.chmod(0o755)
+    for name in ("rw", "ro", "no"):
+        (path / name).mkdir()
+        (path / name / "file").write_text(name)
+    (path / "rw/escape").symlink_to(path / "no")
+    yield path
+    shutil.rmtree(path)
+
+
+def start(home, *lines):
+    (ceiling := home / f"ceiling-{len(lines)}.policy").write_text("\n".join([f"rw {home}/rw", f"ro {home}/ro", *lines]))
+    return up("--only", "cage", "--only", "policy", "--ceiling", ceiling, "--allow-user", "nobody")
+
+
+@pytest.fixture(scope="module")
+def for_workers(home):
+    with start(home, "profile session", "ro /usr", "ro /etc", "limit nofile 128") as instance:
+        yield instance
+
+
+@pytest.fixture(scope="module")
+def for_builds(home):
+    with start(home, "profile build", "ro /usr", "ro /etc", "ro /var/lib/dpkg", "list /") as instance:
+        yield instance
+
+
+def client_of(instance, monkeypatch):
+    monkeypatch.setenv("CAGEWORK_DIR", instance.directory)
+    return cagework.connect()
+
+
+@pytest.fixture
+def bounded(for_workers, monkeypatch):
+    with client_of(for_workers, monkeypatch) as client:
+        yield client
+
+
+@pytest.mark.parametrize("profile", ["pre-auth", "sftp-worker", "session"])
+def test_what_is_below_the_ceiling_runs(bounded, home, profile):
+    assert output(bounded, ["cat", home / "ro/file"], profile=profile, ro=[home / "ro"], rw=[home / "rw"]) == (0, "ro")
+
+
+def test_the_ceilings_limits_hold_unasked(bounded):
+    assert output(bounded, ["sh", "-c", "ulimit -Hn"]) == (0, "128\n")
+    assert output(bounded, ["sh", "-c", "ulimit -Hn"], limits={"nofile": 32}) == (0, "32\n")
+
+
+def test_more_is_refused_with_the_offending_rule(bounded, home):
+    (debug := home / "debug.policy").write_text("# Why not.\nsyscall allow ptrace\n")
+    (wide := home / "wide.policy").write_text("ro /usr\nro /var\n")
+    cases = [
+        ({"ro": [home / "no"]}, f"ro {home}/no .asked for by the caller"),
+        ({"rw": [home / "ro"]}, f"rw {home}/ro"),
+        ({"ro": [home / "rw/escape"]}, f"ro {home}/no"),
+        ({"policy": [wide]}, "ro /var .*wide.policy:2"),
+        ({"policy": [debug]}, 'debug.policy:2: "allow ptrace" allows ptrace'),
+        ({"network": "loopback"}, "network loopback"),
+        ({"limits": {"nofile": 129}}, "limit nofile 129"),
+        ({"unconfined": "please"}, "runs nothing unconfined"),
+        ({"user": "daemon"}, 'may not run workers as "daemon". It allows nobody'),
+    ]
+    for options, message in cases:
+        with pytest.raises(cagework.Refused, match=message):
+            bounded.spawn(["true"], **options)
+
+
+@pytest.mark.parametrize("path", ["rw/escape", "rw/escape/file", "rw/../no"])
+def test_a_hand_made_policy_cannot_leave_by_a_symlink_or_dots(bounded, home, path):
+    policy = bounded.resolve_profile(programs=["/bin/cat"])
+    policy = policy._replace(grants=(*policy.grants, Grant(Access.RW, (os.fsencode(home) + b"/" + path.encode(),))))
+    with pytest.raises(cagework.BadInput, match=r"symlink|not a resolved"):
+        bounded.spawn(["cat", home / "no/file"], resolved=policy)
+
+
+@pytest.mark.parametrize("options", [{"profile": "pre-auth"}, {}, {"isolate": True}], ids=str)
+def test_a_worker_runs_as_a_permitted_user_and_only_the_launcher_holds_that_right(bounded, for_workers, options):
+    worker = bounded.spawn(["sleep", "300"], user="nobody", **options)
+    status = status_of(worker.pid)
+    assert (status["Uid"].split(), status["Gid"].split()) == ([str(NOBODY.pw_uid)] * 4, [str(NOBODY.pw_gid)] * 4)
+    assert status["Groups"] == str(NOBODY.pw_gid)
+    others = (worker.pid, status["PPid"], for_workers.pid_of("cage_svc"), for_workers.pid_of("launcher"))
+    assert [int(status_of(pid)["CapPrm"], 16) for pid in others] == [0, 0, 0, 1 << 6 | 1 << 7 | 1 << 31]
+    worker.kill()
+    assert worker.wait() == -9
+
+
+def test_another_users_worker_writes_in_a_closed_home_and_leaves_no_process(bounded, home):
+    (closed := home / "rw/closed").mkdir(0o700)
+    (closed / "up").mkdir()
+    for path in (closed, closed / "up"):
+        os.chown(path, NOBODY.pw_uid, NOBODY.pw_gid)
+    script = f"setsid {(sleep := unique_sleep())} & touch {closed}/up/made"
+    assert output(bounded, ["sh", "-c", script], user=NOBODY.pw_uid, ro=["/usr"], rw=[closed / "up"]) == (0, "")
+    assert (closed / "up/made").stat().st_uid == NOBODY.pw_uid
+    eventually(lambda: not running(sleep))
+
+
+def test_a_build_is_held_to_the_ceiling_too(for_builds, home, monkeypatch):
+    (secret := home / "secret.policy").write_text(f"ro {home}/no\n")
+    (layer := home / "ro/layer/usr/share").mkdir(parents=True)
+    (layer / "laid").write_text("over")
+    script, base = (
+        ["sh", "-c", "cat file /usr/share/laid >/out/copy"],
+        {"src": home / "ro", "deps": [home / "ro/layer"]},
+    )
+    with client_of(for_builds, monkeypatch) as client:
+        assert client.cleanroom(script, out=home / "rw/out", **base).exit_status == 0
+        assert (home / "rw/out/copy").read_text() == "roover"
+        cases = [
+            ({"src": home / "rw/escape"}, f"ro {home}/no .the sources"),
+            ({"out": home / "rw/escape/out"}, f"rw {home}/no/out .the output"),
+            ({"deps": [home / "no"]}, f"ro {home}/no .a dependency"),
+            ({"policy": [secret]}, f"ro {home}/no"),
+        ]
+        for options, message in cases:
+            with pytest.raises(cagework.Refused, match=message):
+                client.cleanroom(script, **base | options)
+        with pytest.raises(cagework.Refused, match=r"ro / .a survey"):
+            client.survey(script, **base)
+    assert os.listdir(home / "no") == ["file"]
+
+
+def test_a_mistake_in_the_grant_stops_the_start(tmp_path):
+    (bad := tmp_path / "bad.policy").write_text("ro /usr\nsyscall allow ptrase\n")
+    start = ["up", "--dir", tmp_path / "sockets", "--only", "cage"]
+    result = command.cagework(*start, "--ceiling", bad)
+    assert (result.returncode, result.stdout) == (2, "")
+    assert "bad.policy:2: unknown system call" in result.stderr
+    assert 'there is no user "no-such-user"' in command.cagework(*start, "--allow-user", "no-such-user").stderr

@@ -1,0 +1,61 @@
+"""What is kept from one worker to the next must carry nothing over."""
+
+import os
+import signal
+
+from cagework.workers import spawner
+from policy_svc import api, cache
+from tests.workers.helpers import output, status_of
+
+
+def supervisors(client, times, **options):
+    found = []
+    for _ in range(times):
+        worker = client.spawn(["sleep", "300"], **options)
+        found.append(status_of(worker.pid)["PPid"])
+        worker.kill()
+        assert worker.wait() == -signal.SIGKILL
+    return set(found)
+
+
+def test_a_cage_is_used_again_only_if_nothing_can_be_left_in_it(client, tmp_path):
+    (queues := tmp_path / "ipc.policy").write_text("syscall allow @sysv-ipc\n")
+    assert len(supervisors(client, 6, isolate=True)) < 6
+    for options in ({"policy": [queues]}, {"network": "loopback"}, {"rw": ["/dev/pts"]}, {"evidence": True}):
+        assert len(supervisors(client, 6, isolate=True, **options)) == 6
+
+
+def test_workers_that_run_at_once_share_no_namespace(client):
+    supervisors(client, 4, isolate=True)
+    workers = [client.spawn(["sleep", "300"], isolate=True) for _ in range(6)]
+    for kind in ("user", "mnt", "pid", "net", "ipc", "uts"):
+        assert len({os.readlink(f"/proc/{worker.pid}/ns/{kind}") for worker in workers}) == len(workers)
+    for worker in workers:
+        worker.kill()
+
+
+def test_a_signal_for_one_worker_never_reaches_the_next(client):
+    policy = client.resolve_profile(ro=["/usr"], programs=["/bin/sh"])
+    for _ in range(20):
+        racing = client.spawn(["sh", "-c", ""], resolved=policy)
+        racing.kill()
+        racing.wait()
+        assert output(client, ["sh", "-c", "sleep 0.002; echo alive"], resolved=policy) == (0, "alive\n")
+
+
+def test_watches_at_which_nobody_can_look_are_given_up(client, monkeypatch):
+    given_up, collect = [], spawner.collect
+    monkeypatch.setattr(spawner, "collect", lambda *words: given_up.append(words[1].wait) or collect(*words))
+    kept = client.spawn(["true"], evidence=True)
+    client.spawn(["true"], evidence=True).wait()
+    client.spawn(["true"], evidence=True).wait()
+    assert given_up == [0]
+    assert kept.attempts().complete
+
+
+def test_without_a_keyring_a_worker_believes_no_entry_of_the_cache(monkeypatch):
+    monkeypatch.setattr(cache, "secret", lambda: b"")
+    key = ("planted", os.urandom(8))
+    cache.cached(key, lambda _: "forged")
+    assert cache.cached(key, lambda _: "derived") == "forged"
+    assert api.remember(key, lambda _: "derived") == "derived"
