@@ -71,7 +71,7 @@ class Services:
             if self._closed:
                 raise Unavailable("the client is closed")
             for name in names:
-                if name in self._starting or (name in self._paths and answers(self._paths[name])):
+                if name in self._starting or self._is_current(name):
                     continue
                 if name in self._stubs:
                     self._retired.append(self._stubs.pop(name))
@@ -125,6 +125,15 @@ class Services:
             if self._directory:
                 self._directory.remove()
             self._stubs.clear()
+
+    def _is_current(self, name: str) -> bool:
+        """A private service only stands in: a running one that is back has its ceiling, users and limits.
+
+        A private reader stays, since other threads may have watches on it.
+        """
+        if name not in self._paths or not answers(self._paths[name]):
+            return False
+        return name == "reader" or name not in self._children or find(name) in (None, self._paths[name])
 
     def _start(self, name: str) -> str:
         from cagework.processes import PrivateDirectory, ServiceProcess

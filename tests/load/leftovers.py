@@ -11,7 +11,7 @@ def eventually(condition, seconds=30):
     """The condition's first true value, or its last."""
     deadline = time.monotonic() + seconds
     while not (value := condition()) and time.monotonic() < deadline:
-        time.sleep(0.005)
+        time.sleep(0.02)
     return value
 
 

@@ -15,6 +15,7 @@ from cagework.services import answers
 from cagework_core.rpc.stub import Stub
 from cagework_core.sockets import SERVICES, socket_path
 from tests.load.leftovers import eventually, open_watches, processes_with
+from tests.support.apt import run
 from tests.support.instance import children, up
 
 MODULES = {"reader": "audit_reader_svc", "policy": "policy_svc", "cage": "cage_svc", "verdict": "verdict_svc"}
@@ -89,6 +90,11 @@ def kill(pid):
     os.close(pidfd)
 
 
+def stop(pid):
+    os.kill(pid, signal.SIGSTOP)
+    assert eventually(lambda: set(run("ps", "-L", "-o", "state=", str(pid)).split()) == {"T"})
+
+
 class Saboteur:
     """Kills its victim once, when the check reaches its step."""
 
@@ -105,7 +111,7 @@ class Saboteur:
                 self._strike()
             elif self._step == f"during {method}" and not self._timer:
                 # A stopped service takes the call and cannot answer it.
-                os.kill(self._pids[stub.name], signal.SIGSTOP)
+                stop(self._pids[stub.name])
                 self._timer = threading.Timer(0.05, self._strike_and_resume, [self._pids[stub.name]])
                 self._timer.start()
             return send(stub, method, *rest)
