@@ -24,9 +24,18 @@ install_program() {
             fail 'python3 must be 3.11 or later, with venv (on Debian and Ubuntu: apt-get install python3-venv)'
         python3 -m venv $program
     fi
-    # pip would take a wheel with the installed version's number for the installed one.
-    $program/bin/pip install --quiet --force-reinstall --no-deps -- "$1"
-    $program/bin/pip install --quiet cagework
+    scratch=$(mktemp -d)
+    trap 'rm -rf "$scratch"' EXIT
+    if [ -z "$source" ]; then
+        # A build writes into its tree, and must leave no file of root's in the checkout.
+        source=$scratch/checkout
+        mkdir "$source"
+        tar -c -C "$here/.." --exclude './.*' . | tar -x -C "$source"
+    fi
+    $program/bin/pip wheel --quiet --no-deps --wheel-dir "$scratch" -- "$source"
+    # The first brings the dependencies, but keeps an installed cagework that has the same version number.
+    $program/bin/pip install --quiet "$scratch"/cagework-*.whl
+    $program/bin/pip install --quiet --force-reinstall --no-deps "$scratch"/cagework-*.whl
     ln -sf $program/bin/cagework /usr/local/bin/cagework
 }
 
@@ -38,7 +47,7 @@ install_units() {
     systemd-sysusers cagework.conf
     systemctl --quiet enable cagework-setup.service cagework-reader.service
     for account; do
-        usermod --append --groups cagework -- "$account"
+        gpasswd --add "$account" cagework >/dev/null
         systemctl --quiet enable "cagework@$account.target"
     done
 }
@@ -66,7 +75,7 @@ remove() {
         rm -rf "${units:?}/${unit##*/}"
     done
     rm -rf $program /usr/local/bin/cagework $lib/sysusers.d/cagework.conf $lib/tmpfiles.d/cagework.conf \
-        /run/cagework /var/cache/cagework
+        /run/cagework /run/cagework-reader /var/cache/cagework
     ! booted || systemctl daemon-reload
 }
 
@@ -79,8 +88,8 @@ if [ "$*" = --remove ]; then
     remove
     exit
 fi
-source=$here/..
-if [ "${1-}" = --from ] && [ $# -ge 2 ]; then
+source=
+if [ "${1-}" = --from ] && [ -n "${2-}" ]; then
     source=$2
     shift 2
 fi
@@ -93,7 +102,7 @@ for account; do
     [ "$(id -un -- "$account" 2>/dev/null)" = "$account" ] || fail "no account is named \"$account\""
 done
 
-install_program "$source"
+install_program
 install_units "$@"
 ! booted || start "$@"
 echo "cagework is installed. An account that has just joined the group cagework must log in again."

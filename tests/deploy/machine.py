@@ -13,7 +13,7 @@ from tests.support.apt import MaterialError, mirror, once, run
 from tests.support.material import digest
 
 PYTHON_OF = {"bookworm": "3.11", "trixie": "3.13"}
-PACKAGES = "systemd,systemd-sysv,dbus,auditd,kmod,procps,python3-venv,git,sudo"
+PACKAGES = "systemd,systemd-sysv,dbus,auditd,kmod,passwd,procps,python3-venv,git,sudo"
 ACCOUNTS = ("alice", "bob-ci", "carol")
 
 # Runs the commands that come over the second serial line, each as a JSON line.
@@ -27,8 +27,6 @@ with open("/dev/ttyS1", "rb") as requests, open("/dev/ttyS1", "w", buffering=1) 
         print(json.dumps([done.returncode, done.stdout, done.stderr]), file=replies)
 """
 AGENT_UNIT = """
-[Unit]
-After=multi-user.target
 [Service]
 ExecStartPre=insmod /overlay.ko
 ExecStart=python3 /agent.py
@@ -45,6 +43,7 @@ class Machine:
     def __init__(self, process, console):
         self._process, self._console = process, console
         self._read()
+        self.wait_until_settled()
 
     def attempt(self, script, user="root") -> Done:
         """Runs a shell script in the account's home, with the groups that a login would give it."""
@@ -54,11 +53,14 @@ class Machine:
 
     def run(self, script, user="root") -> str:
         done = self.attempt(script, user)
-        assert done.status == 0, f"{done.out}{done.err}{self.attempt('journalctl -n 15 -o cat').out}"
+        assert done.status == 0, f"{done.out}{done.err}{self.attempt('journalctl -n 25 -o cat').out}"
         return done.out.strip()
 
     def wait_for(self, condition):
-        self.run(f"timeout 300 sh -c {shlex.quote(f'until {condition}; do sleep 1; done')}")
+        self.run(f"timeout 600 sh -c {shlex.quote(f'until {condition}; do sleep 3; done')}")
+
+    def wait_until_settled(self):
+        self.wait_for("! systemctl list-jobs --no-legend | grep -q .")
 
     def _read(self):
         if not (line := self._process.stdout.readline()):
@@ -77,7 +79,7 @@ def make_disk(suite, scratch, installation) -> Path:
     (root / "agent.py").write_text(AGENT)
     (root / "etc/systemd/system/agent.service").write_text(AGENT_UNIT)
     accounts = "".join(f"useradd -mU {name}; chmod 700 /home/{name}; " for name in ACCOUNTS)
-    script = f"mount -t proc proc /proc; {accounts} systemctl add-wants graphical.target agent.service; {installation}"
+    script = f"mount -t proc proc /proc; {accounts} systemctl add-wants multi-user.target agent.service; {installation}"
     apart = ("unshare", "--mount", "--pid", "--net", "--fork", "--kill-child", f"--root={root}")
     run(*apart, "sh", "-ec", script, env={"PATH": "/usr/sbin:/usr/bin"})
     run("mke2fs", "-q", "-t", "ext4", "-d", root, scratch / "disk", "2G")

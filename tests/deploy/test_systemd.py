@@ -17,6 +17,16 @@ PER_ACCOUNT = ("policy", "cage", "verdict")
 CAPABILITY_SETS = ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb")
 SETGID_SETUID_SETFCAP = 1 << 6 | 1 << 7 | 1 << 31
 REACH = "python3 -c 'import socket, sys; socket.socket(socket.AF_UNIX).connect(sys.argv[1])'"
+SPAWN = """
+import cagework
+from cagework_core.errors import Refused
+with cagework.connect() as client:
+    for options in ({"user": "nobody"}, {"user": "alice"}, {"user": "nobody", "ro": ["/etc/secret"]}):
+        try:
+            client.spawn(["/usr/bin/id", "-u"], fds={1: 1}, **options).wait()
+        except Refused:
+            print("Refused")
+"""
 
 
 @pytest.fixture(scope="module", params=PYTHON_OF)
@@ -66,6 +76,7 @@ def test_the_units_start_at_boot(machine):
     for unit in ("cagework-reader", *units):
         assert [show(machine, unit, name) for name in ("SubState", "NRestarts")] == ["running", "0"], unit
     assert show(machine, "cagework-setup", "Result") == "success"
+    assert machine.run("git -C /srv/cagework status --porcelain --ignored") == ""
     assert machine.run("cd /usr/local/lib/systemd/system; systemd-analyze verify cagework@alice.target 2>&1") == ""
     assert machine.run("stat -c '%U %G %a' /run/cagework /run/cagework/alice /run/cagework-reader").splitlines() == [
         "root root 755",
@@ -164,7 +175,7 @@ def test_only_the_group_can_reach_the_reader(machine):
 
 def test_it_works_beside_auditd(machine):
     def audit_status():
-        machine.wait_for("! systemctl list-jobs --no-legend | grep -q .")
+        machine.wait_until_settled()
         return dict(line.split()[:2] for line in machine.run("auditctl -s").splitlines())
 
     machine.run("grep -qx -- '-b 8192' /etc/audit/rules.d/audit.rules")
@@ -196,6 +207,24 @@ def test_a_started_unit_is_ready_and_a_stopped_one_is_gone(machine):
     assert machine.run("ls /run/cagework/bob-ci") == ""
     started = machine.run("systemctl start cagework@bob-ci.target; ls /run/cagework/bob-ci").split()
     assert set(started) >= {f"{name}.sock" for name in PER_ACCOUNT}
+
+
+def test_the_drop_in_for_workers_grants_its_user_and_ceiling_and_no_more(machine):
+    drop_ins = "/etc/systemd/system/cagework-cage@bob-ci.service.d"
+    machine.run(
+        f"mkdir {drop_ins} /etc/cagework; cp /srv/cagework/deploy/examples/workers.conf {drop_ins};"
+        f"printf '[Service]\\nEnvironment=\"OPTIONS=--max-runs 7\"\\n' > {drop_ins}/options.conf;"
+        "echo 'ro /usr' > /etc/cagework/ceiling.policy; systemctl daemon-reload; systemctl restart cagework-cage@bob-ci"
+    )
+    outcomes = machine.run(f"/opt/cagework/bin/python -uc {shlex.quote(SPAWN)}", "bob-ci")
+    assert outcomes.split() == ["65534", "Refused", "Refused"]
+
+    pid = show(machine, "cagework-cage@bob-ci", "MainPID")
+    assert machine.run(f"ps -ww -o args= {pid}").endswith("--max-runs 7")
+    (launcher,) = status_of(machine, machine.run(f"pgrep -P {pid}"))
+    assert [int(launcher[name], 16) for name in CAPABILITY_SETS] == [0, *[SETGID_SETUID_SETFCAP] * 3, 0]
+    assert {int(thread[name], 16) for thread in status_of(machine, pid) for name in CAPABILITY_SETS} == {0}
+    machine.run(f"rm -r {drop_ins} /etc/cagework; systemctl daemon-reload")
 
 
 @pytest.mark.parametrize(
