@@ -68,15 +68,17 @@ def fork_command(become: Callable[[int], None]) -> int:
     failures, report = os.pipe()
     pid = os.fork()
     if pid == 0:
+        status = SETUP_FAILED  # Its own filter or limits can keep it from reporting, and that must not read as success.
         try:
             os.close(failures)
             become(report)
+            status = 0
         except NotStarted as error:
             os.write(report, bytes([error.status]) + str(error).encode())
         except Exception as error:
             os.write(report, bytes([SETUP_FAILED]) + str(as_cagework_error(error)).encode())
         finally:
-            os._exit(0)
+            os._exit(status)
     os.close(report)
     with open(failures, "rb") as pipe:
         failure = pipe.read()

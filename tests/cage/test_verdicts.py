@@ -62,6 +62,12 @@ def test_a_command_that_never_started_is_no_evidence(services, src, command, nam
     assert found["denials"] == []
 
 
+def test_a_failure_to_start_that_cannot_be_reported_is_no_success(shell):
+    assert shell("true", "syscall errno EPERM write").verdict == "hermetic"
+    found = shell("true", "syscall errno EPERM write execve")
+    assert (found.verdict, found.exit_status) == ("build_failed", 125)
+
+
 def test_the_command_starts_once_it_is_declared(services, src):
     assert report("check", "--dep", "make", "--", "make", "--version")["verdict"] == "hermetic"
 
