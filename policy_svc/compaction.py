@@ -1,11 +1,12 @@
 """Fewer rules for the same files: one for a directory that holds nothing else."""
 
+import contextlib
 import os
 from collections import Counter
 from collections.abc import Set
 
 from cagework_core.errors import BadInput
-from cagework_core.paths import ancestors, is_covered, parent
+from cagework_core.paths import ancestors, is_covered, join, parent
 from cagework_core.rootfs import RootFS
 
 
@@ -36,7 +37,7 @@ def compact(
                 continue
             if all(map(holds_only_links, unproved)) and not any(_is_mount(fs, path) for path in rest):
                 whole.add(folder)
-        except BadInput:  # What cannot be listed may hold anything.
+        except (BadInput, OSError):  # What cannot be listed may hold anything.
             continue
     whole = {folder for folder in whole if counts[folder] > 1}
     tops = tuple(sorted(folder for folder in whole if parent(folder) not in whole))
@@ -45,6 +46,9 @@ def compact(
 
 
 def _entries(fs: RootFS, folder: bytes) -> list[bytes]:
+    # Below a closed directory the root seems to have nothing, but a cage that root started can see further.
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
+        os.lstat(join(fs.root, folder))
     return [folder + b"/" + name for name in fs.listdir(folder)]
 
 

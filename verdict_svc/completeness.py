@@ -17,7 +17,9 @@ class Doubt(NamedTuple):
     remedy: str
 
 
+_FIX = "`cagework fix` finds all that the build needs."
 _DOCTOR = "Run `cagework doctor`, then check again."
+UNSEEN = "The build has a fixed PATH, and sees nothing in /home or /root that no `ro` line names."
 NO_OUTCOME = Doubt("nothing says how the build ended", _DOCTOR)
 GAPS = {
     Gap.UNSPECIFIED: Doubt("the evidence does not say whether it is complete", _DOCTOR),
@@ -61,6 +63,9 @@ GAPS = {
     Gap.CAGE_LOST: Doubt(
         "the cage service went away during the run", "See the cage service's log for why, start it, and check again."
     ),
+    Gap.CLOSURE_CHANGED: Doubt(
+        "the dependencies changed during the run", "Check again, while nothing is being installed or declared."
+    ),
 }
 
 
@@ -102,14 +107,14 @@ def _never_started(case: Case, outcome: Outcome) -> Doubt:
     for index, denial in enumerate(case.evidence.denials):
         if "fs.execute" in denial.blockers:
             if provider := entries[index].provider if index < len(entries) else "":
-                return Doubt(reason, f"The cage denied it {subject(denial)}. Declare {show(provider)}.")
+                return Doubt(reason, f"The cage denied it {subject(denial)}. Declare {show(provider)}. {_FIX}")
             return Doubt(
                 reason,
                 f"The cage denied it {subject(denial)}, which nothing that can be declared provides. "
                 "Bring it as a dependency, or grant it with an `ro` line.",
             )
     remedies = {
-        NOT_FOUND: "Check the command's spelling, and that it and its interpreter are in the root or in a dependency.",
+        NOT_FOUND: f"Check the command's spelling and its interpreter. For && or NAME=VALUE, use `sh -c`. {UNSEEN}",
         NOT_EXECUTABLE: "Check that the command is executable, and is a program or starts with a `#!` line.",
     }
     return Doubt(reason, remedies.get(outcome.exit_status, _DOCTOR))

@@ -2,13 +2,13 @@
 
 # tarfile and zipfile import these on first use, when Python's own files are out of reach.
 import bz2  # noqa: F401
+import calendar
 import encodings.cp437  # noqa: F401
 import gzip  # noqa: F401
 import lzma  # noqa: F401
 import os
 import stat
 import tarfile
-import time
 import zipfile
 from typing import BinaryIO
 
@@ -52,5 +52,5 @@ def _unzip(file: BinaryIO, directory: str) -> None:
                 os.symlink(archive.read(member), path)
             elif mode & stat.S_IXUSR:
                 os.chmod(path, 0o755)
-            modified = time.mktime((*member.date_time, 0, 0, 0)) - time.timezone
+            modified = calendar.timegm(member.date_time)
             os.utime(path, (modified, modified), follow_symlinks=False)

@@ -1,5 +1,6 @@
 """Lays the root and the dependencies into the view, with as few overlays as the host's mounts allow."""
 
+import errno
 import os
 import stat
 from collections import defaultdict
@@ -16,6 +17,7 @@ Sources = list[tuple[int, bytes]]
 
 _CROWD = 64
 _MOST_GRAFTS = 60_000  # A namespace holds 100,000 mounts.
+_SHORTAGES = (errno.ENOMEM, errno.ENOSPC, errno.EMFILE, errno.ENFILE)  # They must not turn denials into absences.
 
 
 class Merger:
@@ -25,6 +27,7 @@ class Merger:
         self._presence = presence
         self._root, self._root_rank = layers[-1].source, len(layers) - 1
         self._grafts_left = _MOST_GRAFTS if graft else 0
+        self._bound: dict[tuple[int, int], dict[bool, bytes]] = defaultdict(dict)
         self._arriving: dict[bytes, Sources] = defaultdict(list)
         for rank, layer in enumerate(layers):
             self._arriving[layer.target].append((rank, layer.source))
@@ -55,13 +58,20 @@ class Merger:
             return lambda: self._lay_directory(path, sources)
         elif candidates:
             top = candidates[0][1]
-            mode = os.lstat(top).st_mode
-            if stat.S_ISLNK(mode):
+            status = os.lstat(top)
+            if stat.S_ISLNK(status.st_mode):
                 os.symlink(os.readlink(top), at)
-            elif stat.S_ISREG(mode) or special:
+            elif stat.S_ISREG(status.st_mode) or special:
                 os.mknod(at)
-                return lambda: mounts.bind(top, in_view(path), read_only=True)
+                return lambda: mounts.bind(self._file_for(path, top, status), in_view(path), read_only=True)
         return lambda: None
+
+    def _file_for(self, path: bytes, source: bytes, status: os.stat_result) -> bytes:
+        """A rule binds to the inode, and a mount shares it. So of two names, one granted and one not, one is a copy."""
+        by_grant, granted = self._bound[status.st_dev, status.st_ino], self._presence.grants(path)
+        if granted not in by_grant:
+            by_grant[granted] = self._stage.copy(source) if by_grant and stat.S_ISREG(status.st_mode) else source
+        return by_grant[granted]
 
     def _lay_directory(self, path: bytes, sources: Sources) -> None:
         if any(self._stage.has_mounts_below(source) for _, source in sources):
@@ -111,8 +121,8 @@ class Merger:
             if self._presence.shows(path):
                 try:
                     self._lay(path, candidates)
-                except OSError:  # Such as another user's mount, or a file system that overlays do not take.
-                    if self._presence.needs(path):
+                except OSError as error:  # Such as another user's mount, or a file system that overlays do not take.
+                    if self._presence.needs(path) or error.errno in _SHORTAGES:
                         raise
 
     def _lay_deeper_targets(self, directory: bytes, sources: Sources) -> None:

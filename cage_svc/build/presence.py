@@ -10,13 +10,15 @@ _WITHHELD = frozenset((*contract.REPLACED, *contract.HIDDEN, *contract.MADE_UP))
 
 
 class Presence:
-    def __init__(self, job: Job, *, clean_room: bool) -> None:
+    def __init__(self, job: Job, private: set[bytes], *, clean_room: bool) -> None:
+        """In the `private` directories, as in all of a clean room, nothing shows but what the policy names."""
+        self._private = private
         self._clean_room = clean_room
         self.kept_links = frozenset(job.view.kept_links)
         grants = job.policy.grants
         self._trees = {path for grant in grants if grant.access is not Access.LIST for path in grant.paths}
         self._withheld = _WITHHELD.union(job.view.absent)
-        self._edited = _with_ancestors(map(paths.parent, self._withheld | self.kept_links))
+        self._edited = _with_ancestors(map(paths.parent, self._withheld | self.kept_links | private))
         named = [path for grant in grants for path in grant.paths]
         self._closure = _with_ancestors([*named, *job.view.present, *job.view.exposed, *self.kept_links])
 
@@ -24,15 +26,25 @@ class Presence:
         """Given that its directory shows."""
         if path in self._withheld:
             return False
-        return not self._clean_room or path in self._closure or paths.is_covered(path, self._trees)
+        return path in self._closure or not self._is_cleared(path)
 
     def edits(self, directory: bytes) -> bool:
         """Whether something below the directory may differ from a plain merge of the layers."""
-        return directory in self._edited or (self._clean_room and not paths.is_covered(directory, self._trees))
+        return directory in self._edited or self._is_cleared(directory)
+
+    def grants(self, path: bytes) -> bool:
+        """Whether a rule for reading names this very path."""
+        return path in self._trees
 
     def needs(self, directory: bytes) -> bool:
         """Whether anything that the policy names is at or below the directory."""
         return directory in self._closure
+
+    def _is_cleared(self, path: bytes) -> bool:
+        for step in (path, *paths.ancestors(path)):
+            if step in self._trees or step in self._private:
+                return step not in self._trees
+        return self._clean_room
 
 
 def _with_ancestors(members: Iterable[bytes]) -> set[bytes]:

@@ -1,10 +1,13 @@
 """The stage: a private tmpfs on which a view is assembled, with the host below HOST. It holds the overlays' parts."""
 
+import contextlib
 import itertools
 import os
 import re
+import stat
 from collections.abc import Callable, Sequence
 
+from cage_svc.build import trees
 from cagework_core import paths
 from cagework_core.errors import Unsupported
 from cagework_core.linux import mounts
@@ -53,6 +56,21 @@ class Stage:
     def new_directory(self) -> bytes:
         os.mkdir(name := self.new_name())
         return name
+
+    def copy(self, path: bytes, owner: int | None = None) -> bytes:
+        """A copy of a file or a tree, on the stage."""
+        above, name = os.path.split(path)
+        holder, entries = self.new_directory(), [(name, os.lstat(path))]
+        with contextlib.ExitStack() as opened:
+
+            def directory(at: bytes) -> int:
+                opened.callback(os.close, descriptor := os.open(at, os.O_PATH))
+                return descriptor
+
+            if stat.S_ISDIR(entries[0][1].st_mode):
+                entries += [(name + b"/" + below, status) for below, status in trees.walk(directory(path))]
+            trees.copy(entries, directory(above), directory(holder), owner=owner)
+        return holder + b"/" + name
 
     def has_mounts_below(self, directory: bytes) -> bool:
         """An overlay of such a directory would uncover what those mounts hide, so the kernel refuses it."""

@@ -1,10 +1,11 @@
 """Makes a build's view and enters it: the root and its layers, what the policy names, and the contract paths."""
 
-import contextlib
+import errno
 import os
 import stat
+import sys
+from importlib.machinery import PathFinder
 
-from cage_svc.build import trees
 from cage_svc.build.merge import Merger
 from cage_svc.build.presence import Presence
 from cage_svc.build.stage import Stage, in_view, mount_tmpfs, on_stage
@@ -13,6 +14,7 @@ from cagework_core import contract, paths
 from cagework_core.contract import BUILDER_ID
 from cagework_core.errors import BadInput, Unsupported
 from cagework_core.linux import mounts
+from cagework_core.rootfs import RootFS
 from cagework_core.text import show
 from cagework_core.values.build import Job, Layer
 from cagework_core.values.policy import Access
@@ -32,12 +34,14 @@ class ViewBuilder:
     def __init__(self, job: Job, grant: HostGrant, mode: Mode) -> None:
         self._job = job
         layers = [Layer(on_stage(grant.admit_source(source)), target) for source, target in job.view.layers]
-        layers.append(Layer(on_stage(grant.admit_source(job.view.root, is_root=True)), b"/"))
+        root = grant.admit_source(job.view.root, is_root=True)
+        layers.append(Layer(on_stage(root), b"/"))
         self._root = layers[-1].source
+        self._mode = mode
+        presence = Presence(job, _private_places(root), clean_room=mode is Mode.CLEAN_ROOM)
         self._stage = Stage()
         if grant.ceiling:  # Else a directory that was admitted could now be swapped for a symlink.
             mounts.set_attributes(on_stage(b"/"), mounts.MOUNT_ATTR_NOSYMFOLLOW)
-        presence = Presence(job, clean_room=mode is Mode.CLEAN_ROOM)
         # A survey hears of a file through its overlay, which a grafted one is not part of.
         self._merger = Merger(self._stage, presence, layers, graft=mode is not Mode.SURVEY)
 
@@ -54,6 +58,7 @@ class ViewBuilder:
         self._make_private_copies()
         offstage = os.open(self._stage.new_directory(), os.O_PATH)
         mounts.pivot_root(in_view(b"/"))
+        sys.meta_path.remove(PathFinder)  # A late import would run the view's code, outside the cage.
         # Only now, when no symlink of the root can lead to the host.
         os.makedirs(b"/etc", exist_ok=True)
         for path, content in contract.MADE_UP.items():
@@ -67,8 +72,12 @@ class ViewBuilder:
 
         Mounting binfmt_misc gives this user namespace an empty table of its own, for good.
         """
-        with contextlib.suppress(OSError):  # A kernel without it has none, and one before 6.7 proves nothing anyway.
+        try:
             mounts.mount(b"binfmt_misc", self._stage.new_directory(), b"binfmt_misc")
+        except OSError as error:
+            # A kernel without it has no interpreters. One before 6.7 refuses, and can run no check anyway.
+            if self._mode is Mode.CHECK and error.errno != errno.ENODEV:
+                raise
 
     def _expose(self) -> None:
         laid: set[bytes] = set()
@@ -83,8 +92,8 @@ class ViewBuilder:
                 mounts.bind(source, in_view(path), read_only=True)
             elif not os.path.lexists(in_view(path)):
                 self._merger.lay_path(path)
-                # /tmp's own rule reaches all below it, so there the mount has to keep `ro` true.
-                if paths.is_within(path, b"/tmp") and stat.S_ISDIR(os.lstat(source).st_mode):
+                # The rules of these reach all below them, so there the mount has to keep `ro` true.
+                if paths.is_covered(path, (b"/tmp", b"/dev/shm")) and stat.S_ISDIR(os.lstat(source).st_mode):
                     mounts.bind(in_view(path), in_view(path), read_only=True)
 
     def _make_private_copies(self) -> None:
@@ -98,16 +107,17 @@ class ViewBuilder:
             if stat.S_ISDIR(status.st_mode) and paths.parent(path) == b"/":  # Too large to copy, and throwaway anyway.
                 os.chown(target, BUILDER_ID, BUILDER_ID)
             elif stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode):
-                self._replace_with_copy(target, status)
+                mounts.bind(self._stage.copy(target, owner=BUILDER_ID), target, read_only=False)
 
-    def _replace_with_copy(self, target: bytes, status: os.stat_result) -> None:
-        above, name = os.path.split(target)
-        entries = [(name, status)]
-        if stat.S_ISDIR(status.st_mode):
-            entries += [(name + b"/" + path, found) for path, found in trees.walk(trees.open_directory(target))]
-        holder = self._stage.new_directory()
-        trees.copy(entries, trees.open_directory(above), trees.open_directory(holder), owner=BUILDER_ID)
-        mounts.bind(holder + b"/" + name, target, read_only=False)
+
+def _private_places(root: bytes) -> set[bytes]:
+    """Where the hidden directories really are, if symlinks lead there, and the caller's home wherever it is."""
+    fs = RootFS(root)
+    places = {fs.resolve(path).real for path in contract.HIDDEN}
+    home = fs.resolve(os.environb.get(b"HOME", b"/"))
+    if root == b"/" and home.mode and os.stat(home.host).st_uid == os.geteuid():  # A system account's may be /bin.
+        places.add(home.real)
+    return places - {b"/"}
 
 
 def _make_own(directory: bytes, mode: int) -> None:

@@ -18,6 +18,7 @@ class Gap(IntEnum):
     NOT_LOGGED = 10
     TOO_MANY_DENIALS = 11
     CAGE_LOST = 12
+    CLOSURE_CHANGED = 13
 
 
 class Denial(NamedTuple):

@@ -36,8 +36,8 @@ def test_a_user_who_may_reach_a_reader_gets_the_same_verdicts_and_hash_as_root(u
     assert (dirty.returncode, json.loads(dirty.stdout)["declare"]) == (1, ["libreadline-dev"])
 
 
-def test_a_users_own_files_are_safe_from_the_build(user, reader):
-    own = write(user.home / "own/file", "mine")
+def test_a_users_own_files_are_safe_from_the_build(user, reader, outside):
+    own = write(outside / "own/file", "mine")
     for path in (own, own.parent):
         os.chown(path, UID, UID)
     before = own.stat()
@@ -45,6 +45,12 @@ def test_a_users_own_files_are_safe_from_the_build(user, reader):
     result = user.cagework("check", "--", "sh", "-c", script, env=reader)
     assert (result.returncode, result.stderr.split()[0]) == (1, "0")
     assert (own.stat().st_mode, own.stat().st_ctime_ns, own.read_text()) == (before.st_mode, before.st_ctime_ns, "mine")
+
+
+def test_a_survey_cannot_read_a_home_that_is_outside_home(user, outside):
+    files = [write(folder / "key", folder.name) for folder in (user.home, outside / "public")]
+    result = user.cagework("survey", "--", "cat", *files)
+    assert result.stderr == f"cat: {files[0]}: No such file or directory\npublic"
 
 
 def test_without_a_reader_the_build_is_not_started_and_the_mend_is_named(user):
