@@ -78,7 +78,15 @@ def _trees_of_root(job: Job) -> list[bytes]:
     if job.view.root != b"/":
         return [b"/", *job.view.exposed]
     granted = (path for grant in job.policy.grants if grant.access is not Access.LIST for path in grant.paths)
-    return [*sorted(SYSTEM), *job.view.exposed, *(path for path in granted if not _is_accounted(path))]
+    system = {*SYSTEM, *(real for top in SYSTEM for real in _leading_out(top))}
+    return [*sorted(system), *job.view.exposed, *(path for path in granted if not _is_accounted(path))]
+
+
+def _leading_out(top: bytes) -> Iterator[bytes]:
+    """Where a system directory, or one in it, really is if that is elsewhere, as /opt and /usr/local can be."""
+    for path in (top, *(join(top, name) for name in names_in(top))):
+        if os.path.islink(path) and os.path.isdir(path) and not _is_accounted(real := os.path.realpath(path)):
+            yield real
 
 
 def _is_accounted(path: bytes) -> bool:

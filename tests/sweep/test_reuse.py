@@ -94,10 +94,12 @@ def data():
     shutil.rmtree(path)
 
 
-@pytest.mark.parametrize("named_by", ["system", "command", "source", "denial"])
+@pytest.mark.parametrize("named_by", ["system", "system's link", "command", "source", "denial"])
 def test_on_the_hosts_root(farm, client, data, monkeypatch, named_by):
+    (farm.folder / "link").symlink_to(data)
+    system = {"system": {bytes(data)}, "system's link": {bytes(farm.folder / "link")}}
     # The real ones are slow to walk, and an upgrade of the host would fail the control.
-    monkeypatch.setattr(key, "SYSTEM", {bytes(data)} if named_by == "system" else set())
+    monkeypatch.setattr(key, "SYSTEM", system.get(named_by, set()))
     plain, hidden = f"cat {data}/file || true", f"v=ar; cat /v${{v}}/{data.name}/file || true"
     recipe = farm.add("a", {"command": plain, "source": ". ./build.sh"}.get(named_by, hidden))
     recipe.write_text(recipe.read_text().replace('root = "../root"', ""))
