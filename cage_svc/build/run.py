@@ -28,13 +28,11 @@ class BuildRun:
         self._grant = grant
         self._maps = maps
         self._log = log
-        self._open_files = resource.getrlimit(resource.RLIMIT_NOFILE)
 
     def supervise(self) -> Outcome:
         job, mode = self._job, self._request.mode
         os.setsid()
         os.umask(0o022)
-        resource.setrlimit(resource.RLIMIT_NOFILE, (self._open_files[1], self._open_files[1]))
         os.fchown(self._log, contract.BUILDER_ID, contract.BUILDER_ID)  # Else /dev/stderr could not be reopened.
         namespaces.set_hostname(contract.HOSTNAME)
         # With 127.0.0.1 alone, glibc would fail a look-up without trying, and the attempt would leave no record.
@@ -86,7 +84,7 @@ class BuildRun:
         os.dup2(self._log, 1)
         os.dup2(self._log, 2)
         process.close_descriptors([0, 1, 2, report, offstage, ruleset.descriptor])
-        resource.setrlimit(resource.RLIMIT_NOFILE, self._open_files)
+        resource.setrlimit(resource.RLIMIT_NOFILE, command.OPEN_FILES)
         canary = contract.CANARY_PREFIX + self._request.nonce.encode()
         if self._request.mode is Mode.CHECK:
             os.mknod(canary, 0o444, dir_fd=offstage)

@@ -3,6 +3,7 @@
 import io
 import os
 import pickle
+import select
 import socket
 import struct
 import sys
@@ -65,6 +66,12 @@ def receive_with_descriptors(channel: socket.socket) -> tuple[Any, list[int]]:
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
     return receive(channel, start), descriptors
+
+
+def is_readable(channel: socket.socket, *, milliseconds: int = 0) -> bool:
+    events = select.poll()
+    events.register(channel, select.POLLIN)
+    return bool(events.poll(milliseconds))
 
 
 def _read(channel: socket.socket, size: int) -> bytes:

@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+import resource
 import select
 import signal
 import time
@@ -13,6 +14,7 @@ from cagework_core.errors import CageworkError
 from cagework_core.text import show
 
 CANNOT_EXECUTE, NOT_FOUND, SETUP_FAILED = 126, 127, 125
+OPEN_FILES = resource.getrlimit(resource.RLIMIT_NOFILE)  # What commands get. The launcher raises its own.
 
 
 class NotStarted(Exception):

@@ -62,11 +62,11 @@ class HostGrant:
         if root == b"/":
             self._admit_paths(Access.RO, [root] if mode is Mode.SURVEY else [], "a survey")
             for grant in job.policy.grants:
-                # A build writes to copies alone. What a layer brings was admitted with it.
+                # What a build writes here is a copy. What a layer brings was admitted with it.
                 shown = (p for p in grant.paths if not paths.is_covered(p, _A_BUILDS_OWN) and _may_exist(p))
                 access = Access.LIST if grant.access is Access.LIST else Access.RO
                 self._admit_paths(access, shown, grant.origin or grant.why)
-            self._admit_paths(Access.RO, (p for p in job.view.exposed if not os.path.islink(p)), "the view")
+        self._admit_exposed(job, root)
         return job._replace(policy=self._admit_rest(job.policy))
 
     def admit_source(self, path: bytes, *, is_root: bool = False) -> bytes:
@@ -79,6 +79,16 @@ class HostGrant:
     def admit_opened(self, access: Access, descriptor: int, what: str) -> None:
         if self.ceiling:
             self._admit_paths(access, [files.path_of(descriptor)], what)
+
+    def _admit_exposed(self, job: Job, root: bytes) -> None:
+        """Devices, sockets and FIFOs cannot be copied, so a build that may write one writes the host's."""
+        writable = {path for grant in job.policy.grants if grant.access is Access.RW for path in grant.paths}
+        for path in job.view.exposed:
+            if os.path.islink(host := paths.join(root, path)) or path in contract.DEVICES:
+                continue
+            is_copied = not paths.is_within(path, b"/dev") and (os.path.isfile(host) or os.path.isdir(host))
+            writes = not is_copied and paths.is_covered(path, writable)
+            self._admit_paths(Access.RW if writes else Access.RO, [host], "the view")
 
     def _admit_paths(self, access: Access, asked: Iterable[bytes], origin: str) -> None:
         for path in asked if self.ceiling else ():

@@ -2,6 +2,7 @@
 
 import gc
 import os
+import resource
 import select
 import signal
 import socket
@@ -37,6 +38,7 @@ class Launcher:
     def serve(self) -> None:
         """Returns when the gRPC side has gone. Every run then ends too, but for detached workers."""
         capabilities.drop_capabilities(keep=KEPT_CAPABILITIES if os.geteuid() == 0 or self._grant.accounts else ())
+        resource.setrlimit(resource.RLIMIT_NOFILE, (command.OPEN_FILES[1], command.OPEN_FILES[1]))
         command.reset_signals()
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGPIPE):  # The gRPC side decides when to stop.
             signal.signal(number, signal.SIG_IGN)

@@ -51,7 +51,11 @@ def run(plan: Plan | None, program: bytes, words: Sequence[bytes], descriptors: 
         entry.execute(plan, program, words, env, lambda: apply.restrict(plan, ruleset))
 
     isolated = plan is not None and bool(plan.namespaces & namespaces.CLONE_NEWPID)
-    return _wait(_start_init(plan, become) if plan and isolated else command.fork_command(become))
+    if not plan or not isolated:
+        return _wait(command.fork_command(become))
+    status = _wait(_start_init(plan, become))
+    _reclaim_terminal()
+    return status
 
 
 def _environment() -> list[bytes]:
@@ -76,6 +80,16 @@ def _start_init(plan: Plan, become: Callable[[int], None]) -> int:
 
     entry.unshare(plan.namespaces)
     return command.fork_command(init)
+
+
+def _reclaim_terminal() -> None:
+    """A shell in the cage cannot give the terminal back, since our process group has no number there."""
+    with contextlib.suppress(OSError):  # There is no terminal.
+        try:
+            os.killpg(os.tcgetpgrp(0), 0)
+        except ProcessLookupError:
+            signal.signal(signal.SIGTTOU, signal.SIG_IGN)
+            os.tcsetpgrp(0, os.getpgrp())
 
 
 def _die_with_parent(report: int) -> None:

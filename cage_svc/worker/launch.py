@@ -3,7 +3,7 @@
 import contextlib
 import fcntl
 import os
-import select
+import resource
 import signal
 import socket
 import termios
@@ -74,7 +74,7 @@ def read_report(report: bytes) -> tuple[int, Ended | None]:
 
 def _warm_up(cage: Waiting, caller: socket.socket) -> None:
     """After a fork, the first use of each page copies it. That is most of a launch's time, and can be spent now."""
-    if select.select([caller], [], [], 0)[0]:
+    if channel.is_readable(caller):
         return
     _validate(launch := channel.load(_SAMPLE), 0)
     process.ready_execve(launch.program, launch.command, launch.env, int.from_bytes(os.urandom(4)))
@@ -106,6 +106,7 @@ def _become_worker(cage: Waiting, launch: Launch, descriptors: list[int], floor:
     _place(dict(zip(launch.descriptors, descriptors, strict=True)), floor)
     ours = (report, offstage, ruleset.descriptor if ruleset else None)
     process.close_descriptors({0, 1, 2, *launch.descriptors, *(number for number in ours if number is not None)})
+    resource.setrlimit(resource.RLIMIT_NOFILE, command.OPEN_FILES)
     try:
         os.chdir(launch.directory or b"/")
     except OSError as error:

@@ -5,7 +5,9 @@ from cagework_core.values.policy import Network, Source
 
 # Stands for the password in a compiled program, until a launch puts its own in.
 PLACEHOLDER = 0x5EC2_E7A1_7A55_30D3
-LAUNCH = Source(f"allow execve if arg5:64 == {PLACEHOLDER:#x}", "the launch's one execve, with a random value")
+LAUNCH = Source(
+    f"allow execve if arg5:64 == {PLACEHOLDER:#x}", "the launch's one execve: a random value takes this one's place"
+)
 
 # The ioctls that change an inode's flags, attributes, generation, verity or encryption, through any descriptor.
 METADATA_IOCTLS = Source(

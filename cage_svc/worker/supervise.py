@@ -40,6 +40,7 @@ def supervise(cage: Cage, caller: socket.socket) -> Ended:
         if ended.failure or not (cage.plan and cage.plan.reusable):
             return ended
         channel.send(caller, Vacated(ended))
+        channel.is_readable(caller, milliseconds=1)  # The answer's way to the caller needs the processors first.
         waiting = waiting._replace(freshness=cage.freshness)
 
 

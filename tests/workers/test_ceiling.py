@@ -42,7 +42,7 @@ def for_workers(home):
 
 @pytest.fixture(scope="module")
 def for_builds(home):
-    with start(home, "profile build", "ro /usr", "ro /etc", "ro /var/lib/dpkg", "list /") as instance:
+    with start(home, "profile build", "ro /usr", "ro /etc", "ro /var/lib/dpkg", "ro /dev", "list /") as instance:
         yield instance
 
 
@@ -119,6 +119,7 @@ def test_another_users_worker_writes_in_a_closed_home_and_leaves_no_process(boun
 
 def test_a_build_is_held_to_the_ceiling_too(for_builds, home, monkeypatch):
     (secret := home / "secret.policy").write_text(f"ro {home}/no\n")
+    (device := home / "device.policy").write_text("rw /dev/tty\n")
     (layer := home / "ro/layer/usr/share").mkdir(parents=True)
     (layer / "laid").write_text("over")
     script, base = (
@@ -132,6 +133,7 @@ def test_a_build_is_held_to_the_ceiling_too(for_builds, home, monkeypatch):
             ({"src": home / "rw/escape"}, f"ro {home}/no .the sources"),
             ({"out": home / "rw/escape/out"}, f"rw {home}/no/out .the output"),
             ({"deps": [home / "no"]}, f"ro {home}/no .a dependency"),
+            ({"policy": [device]}, "rw /dev/tty .the view"),
             ({"policy": [secret]}, f"ro {home}/no"),
         ]
         for options, message in cases:

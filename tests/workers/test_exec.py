@@ -122,10 +122,22 @@ def test_an_interactive_shell_has_job_control(isolate, name):
             assert "job control" not in read_until(master, "42")
             os.write(master, b"\x1a")
             read_until(master, "Stopped")
-            os.write(master, b"kill -9 %1; sleep 0.2; jobs; exit 3\n")
+            os.write(master, b"kill -9 %1; while kill -0 %1; do sleep 0.05; jobs; done; jobs; exit 3\n")
             assert process.wait(60) == 3
         finally:
             process.kill()
+    os.close(master)
+    os.close(slave)
+
+
+def test_a_script_has_its_terminal_again_after_an_isolated_shell():
+    master, slave = os.openpty()
+    script = '"$@" exec --isolate -- bash --norc -ic ":; :"; read line; echo "got $line"'
+    with subprocess.Popen(
+        ["setsid", "--ctty", "sh", "-c", script, "sh", *CAGEWORK], stdin=slave, stdout=slave, stderr=slave
+    ):
+        os.write(master, b"this\n")
+        assert "got this" in read_until(master, "got this")
     os.close(master)
     os.close(slave)
 

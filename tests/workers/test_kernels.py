@@ -48,10 +48,11 @@ def execute(*words):
 
 def spawn(profile):
     policy = policy_svc.workers.resolve_profile(make_request(profile, programs=["/bin/busybox"]))
-    worker = LauncherHandle(HostGrant()).submit(Preparation(Confinement(policy, isolate=True), False), [])
+    launcher = LauncherHandle(HostGrant())
+    worker = launcher.submit(Preparation(Confinement(policy, isolate=True), False), [])
     attempt(channel.send, worker, Launch((b"/bin/cat", b"/tmp/no"), descriptors=(2,)), [2])
     channel.receive(worker)
-    return channel.receive(worker).exit_status
+    return channel.receive(worker).ended.exit_status
 
 def session():
     parent = os.getppid()

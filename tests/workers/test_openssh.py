@@ -115,10 +115,11 @@ def test_sshd_gives_an_interactive_login_under_session(sshd, trees):
 
         try:
             assert "job control" not in type_in("stty rows 30 cols 99; stty size </dev/tty\n", "30 99")
-            type_in("sh -c 'echo $((6*7))x; exec cat'\n", "42x")
+            type_in("sh -c 'echo $((6*7))x; exec sed -u s/ping/pong/'\n", "42x")
             type_in("\x1a", "Stopped")
-            type_in("fg\n", "exec cat")
-            type_in("\x03", "^C")
+            type_in("fg\n", "exec sed")
+            type_in("ping again\n", "pong again")
+            type_in("\x03", "# ")
             type_in("echo status=$?\n", "status=130")
             type_in(f"cat {trees.no}/file\n", "Permission denied")
             type_in(f"chmod 0 {trees.no}/file\n", "Read-only file system")

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import resource
 import socket
 import tempfile
 
@@ -12,7 +13,7 @@ from cagework.processes import ServiceProcess
 from cagework.workers.handover import fetch_ticket
 from cagework_core.values.worker import Confinement, Launch, Signalled, SignalRequest, SpawnEvent, SpawnRequest
 from tests.support.instance import children
-from tests.workers.helpers import alive, eventually, status_of
+from tests.workers.helpers import alive, eventually, output, status_of
 
 
 @contextlib.contextmanager
@@ -122,3 +123,25 @@ def test_spawns_leak_no_descriptor_zombie_or_memory(monkeypatch, count):
         spawn(count)
         eventually(lambda: all(now <= before for now, before in zip(descriptors(), held, strict=True)))
         assert max(now - before for now, before in zip(kibibytes(), resident, strict=True)) < 2048
+
+
+def test_a_client_that_closes_frees_its_workers_places(monkeypatch):
+    with own_cage(monkeypatch, "--max-runs", "1") as (client, _):
+        with cagework.connect() as other:
+            worker = other.spawn(["sleep", "300"])
+        with pytest.raises(cagework.Unavailable):
+            worker.wait()
+        eventually(lambda: not alive(worker.pid))
+        assert client.spawn(["true"]).wait() == 0
+
+
+def test_a_low_limit_of_open_files_is_the_workers_and_not_the_services(monkeypatch):
+    before = resource.getrlimit(resource.RLIMIT_NOFILE)
+    resource.setrlimit(resource.RLIMIT_NOFILE, (100, before[1]))
+    try:
+        with own_cage(monkeypatch) as (client, _):
+            workers = [client.spawn(["sleep", "300"], profile="pre-auth") for _ in range(110)]
+            assert all(alive(worker.pid) for worker in workers)
+            assert output(client, ["sh", "-c", "ulimit -n"], fds={1023: 1}) == (0, "100\n")
+    finally:
+        resource.setrlimit(resource.RLIMIT_NOFILE, before)
