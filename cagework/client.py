@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 from typing import TYPE_CHECKING, Any, Self
 
+from cagework.advice import advised_outcome, advised_report
 from cagework.builds import Name, make_build
 from cagework.runs import Output, Runs, to_standard_error
 from cagework.services import Services
@@ -63,7 +64,7 @@ class Client:
         job, case = Runs(self.services, output).observe(build, confirm=confirm)
         if evidence is not None:
             write_atomically(os.fsencode(evidence), dump_evidence(job, case))
-        return self.services.ask("verdict", "Judge", case, Report)
+        return advised_report(self.services.ask("verdict", "Judge", case, Report), build)
 
     def render(self, report: Report, format: str = "human", *, color: bool = False) -> str:
         return self.services.ask("verdict", "Render", RenderRequest(report, format, color), Rendering).text
@@ -78,9 +79,10 @@ class Client:
         """Builds with undeclared files absent."""
         self.services.prepare("policy", "cage")
         runs = Runs(self.services, output)
-        job = runs.derive_to_run(DeriveRequest(make_build(command, **build), clean_room=True))
+        made = make_build(command, **build)
+        job = runs.derive_to_run(DeriveRequest(made, clean_room=True))
         outcome = runs.run(RunRequest(job, Mode.CLEAN_ROOM))
-        return outcome._replace(notes=job.notes + outcome.notes)
+        return advised_outcome(outcome._replace(notes=job.notes + outcome.notes), made)
 
     def survey(self, command: Iterable[Name] = (), *, output: Output = to_standard_error, **build: Any) -> "Survey":
         """Builds with the root readable, and lists what was used. It proves nothing."""

@@ -3,6 +3,7 @@
 import os
 from typing import NamedTuple
 
+from cagework.advice import advised_outcome, advised_report
 from cagework.runs import Output, Runs
 from cagework.services import Services
 from cagework_core.errors import BadInput
@@ -33,9 +34,10 @@ def survey(services: Services, build: Build, output: Output, *, whole_store: boo
     services.prepare("policy", "cage")
     runs = Runs(services, output)
     job = runs.derive_to_run(DeriveRequest(build, whole_store=whole_store))
+    job = job._replace(view=job.view._replace(absent=()))  # A plugin is found by its drop-in, and then shows its use.
     outcome = runs.run(RunRequest(job, Mode.SURVEY))
     found = _suggest(services, build, outcome.opened)
-    return Survey(*found, outcome._replace(notes=job.notes + outcome.notes))
+    return Survey(*found, advised_outcome(outcome._replace(notes=job.notes + outcome.notes), build))
 
 
 def fix(services: Services, build: Build, output: Output) -> Fix:
@@ -51,14 +53,20 @@ def fix(services: Services, build: Build, output: Output) -> Fix:
 
     used, declare = surveyed.outcome.opened, surveyed.declare
     while True:
-        _, case = runs.observe(build._replace(deps=(*build.deps, *map(os.fsencode, declare))))
+        _, case = runs.observe(_declaring(build, declare))
         report, builds = services.ask("verdict", "Judge", case, Report), builds + (case.outcome is not None)
         # Under enforcement a build can turn, from a probe that stays denied, to a file that the survey never saw.
         lacking = tuple(finding.path for finding in report.denials if finding.kind is Kind.DECLARABLE)
         if not lacking or builds == MOST_BUILDS:
-            return Fix(declare, report, builds)
+            return Fix(declare, advised_report(report, build), builds)
         used += lacking
         declare = _suggest(services, build, used).declare
+        # Among all that was used, a file may again pass for a probe's. Alone, it cannot.
+        declare += _suggest(services, _declaring(build, declare), lacking).declare
+
+
+def _declaring(build: Build, names: tuple[str, ...]) -> Build:
+    return build._replace(deps=(*build.deps, *map(os.fsencode, names)))
 
 
 def _suggest(services: Services, build: Build, used: tuple[bytes, ...]) -> Suggestion:

@@ -82,6 +82,14 @@ def explain(build: Build, path: bytes) -> "Explanation":
     return explanation.explain(Derivation(Setting(build)), path)
 
 
+def out_of_reach(build: Build, callers_path: bytes) -> tuple[str, ...]:
+    """Notes on the programs and paths that the command names, and that the build cannot find."""
+    from policy_svc.out_of_reach import Reach
+    from policy_svc.setting import Setting
+
+    return Reach(Setting(build)).notes(callers_path)
+
+
 def load_profile(name_or_path: str | bytes) -> Policy:
     """A shipped name, a policy file or an OCI seccomp file. Its paths stay as they were written."""
     from policy_svc import profile

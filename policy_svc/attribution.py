@@ -36,12 +36,9 @@ class Attributor:
         if reads and not covering:
             covering = self._shipped.covering(path)
         expectation = covering[0] if covering else probes.expectation_of(denial)
-        if not path.startswith(b"/") or b"\0" in path or is_covered_up(path):
-            return Attribution(expectation=expectation)
-        if not reads:
-            return Attribution("", expectation, "" if expectation else "no dependency grants more than reading")
-        provider, hint = self._provider(path)
-        return Attribution(provider, expectation, hint)
+        in_root = path.startswith(b"/") and b"\0" not in path and not is_covered_up(path)
+        provider, hint = self._provider(path) if reads and in_root else ("", "")
+        return Attribution(provider, expectation, hint, by_program=bool(expectation and not covering))
 
     @lazy
     def _own(self) -> Matcher:

@@ -32,7 +32,7 @@ class Derivation:
         self.base_grants = tuple(grant for grant in self.runtime.grants if self._shows(grant.paths[0]))
         own = setting.spec.own
         self.own = resolve_rules(own.grants, setting.view)
-        self.notes = (*self.runtime.notes, *self.contents.notes, *self.own.notes)
+        self.notes = (*setting.spec.notes, *self.runtime.notes, *self.contents.notes, *self.own.notes)
         profile = load_profile(PROFILE)
         self.policy = Policy(
             grants=self._grants(self.contents.files),

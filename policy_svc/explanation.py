@@ -4,15 +4,14 @@ import stat
 from typing import NamedTuple
 
 from cagework_core.errors import BadInput
-from cagework_core.paths import is_within
+from cagework_core.paths import is_covered, is_within
 from cagework_core.text import show
 from cagework_core.values.derivation import Attribution
 from cagework_core.values.evidence import Denial
 from cagework_core.values.policy import Access, Grant
 from policy_svc.attribution import READING, Attributor
 from policy_svc.derivation import Derivation
-from policy_svc.own_rules import is_cages, locate
-from policy_svc.places import is_covered_up
+from policy_svc.own_rules import is_left_out, locate
 
 
 class Explanation(NamedTuple):
@@ -30,11 +29,10 @@ def explain(derivation: Derivation, path: bytes) -> Explanation:
     fs = derivation.setting.view
     real, links, exists = locate(path, fs)
     absent = "" if exists else "nothing has this name"
-    exposed = derivation.own.exposed
     for step in (*links, real):
-        if is_covered_up(step) and not is_cages(step) and not any(is_within(step, top) for top in exposed):
+        if is_left_out(step, derivation.own.exposed):
             absent = "the cage leaves this part of the root out, unless a policy line names it"
-        if step in derivation.absent:
+        if is_covered(step, derivation.absent):
             absent = "it is undeclared, and a tool that reads all of this directory would stop at it"
     is_directory = stat.S_ISDIR(fs.resolve(real, follow=False).mode)
     rules = tuple(

@@ -71,5 +71,9 @@ def is_cages(path: bytes) -> bool:
     return is_covered_up(path) and (path in _CAGES_OWN or is_covered(path, _GRANTED))
 
 
+def is_left_out(path: bytes, exposed: Iterable[bytes]) -> bool:
+    return _needs_exposing(path) and not any(is_within(path, top) for top in exposed)
+
+
 def _needs_exposing(path: bytes) -> bool:
     return is_covered_up(path) and not is_cages(path)

@@ -17,10 +17,11 @@ class _Probe(NamedTuple):
     blocker: str
     patterns: tuple[bytes, ...]
     why: str
+    peer: str = ""
 
     def is_made_by(self, program: bytes) -> bool:
         folder, name = os.path.split(program)
-        return name in self.programs and folder in _SYSTEM
+        return folder in _SYSTEM and any(globs.matches_name(pattern, name) for pattern in self.programs)
 
     def reaches(self, path: bytes) -> bool:
         return any(globs.matches(pattern, path) for pattern in self.patterns)
@@ -37,6 +38,7 @@ _PROBES = (
         (b"/**/libnuma.so*",),
         "procps loads libnuma if it is installed, to show which node a process is on.",
     ),
+    _Probe((b"python3.*",), "net.bind_tcp", (), "urllib3, and so pip, binds a port to see if IPv6 works.", "[::1]:0"),
 )
 
 
@@ -44,8 +46,8 @@ def expectation_of(denial: Denial) -> Expectation | None:
     """Only if the kernel named such programs and no other: the same file is debt when the linker wants it too."""
     for probe in _PROBES if denial.programs else ():
         is_its_own = denial.blockers == (probe.blocker,) and all(map(probe.is_made_by, denial.programs))
-        if is_its_own and probe.reaches(denial.path):
-            return Expectation(denial.path, probe.why, "cagework", shipped=True)
+        if is_its_own and (denial.peer == probe.peer if probe.peer else probe.reaches(denial.path)):
+            return Expectation(denial.path or probe.peer.encode(), probe.why, "cagework", shipped=True)
     return None
 
 

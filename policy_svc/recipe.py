@@ -3,6 +3,7 @@
 import os
 import re
 import tomllib
+from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from cagework_core.errors import BadInput
@@ -21,12 +22,14 @@ _KEYS = {
     "cage": ("root", "store", "base", "expect", "policy", "env", "timeout"),
 }
 _OURS = ("deps", "cage")
+_MOST_KEYS = 100  # Of one table, that are looked at for slips.
 
 
 class Recipe(NamedTuple):
     name: str
     build: Build  # Its paths are absolute, but for trees among `deps`, which are relative to `directory`.
     expectations: tuple[Expectation, ...]
+    notes: tuple[str, ...]
 
 
 def read_recipe(path: bytes, directory: bytes) -> Recipe:
@@ -50,11 +53,19 @@ def read_recipe(path: bytes, directory: bytes) -> Recipe:
         command=(b"/bin/sh", b"-ec", script) if script.strip() else (),
     )
     name = file.text("", "name") or os.path.splitext(os.path.basename(path))[0]
-    return Recipe(show(name), build, file.expectations())
+    return Recipe(show(name), build, file.expectations(), tuple(file.slips()))
 
 
 def deps_of(document: Document) -> tuple[bytes, ...]:
     return _File(document).texts("deps", "build")
+
+
+def _near(key: str, name: str) -> bool:
+    """Two letters swapped, or one too many or too few."""
+    if len(key) == len(name):
+        return sorted(key) == sorted(name)
+    short, long = sorted((key, name), key=len)
+    return len(long) == len(short) + 1 and any(long[:at] + long[at + 1 :] == short for at in range(len(long)))
 
 
 class _File:
@@ -75,6 +86,17 @@ class _File:
                     inside = f" in [{table}]" if table else ""
                     advice = suggest(key[:40], known) or f" Use {', '.join(known)}."
                     raise self._fault(table, key, f'unknown key "{show(key)}"{inside}.{advice}')
+
+    def slips(self) -> Iterator[str]:
+        """The orchestrator's keys that look like one of ours which the file lacks: misspelt, or in another table."""
+        for table, known in _KEYS.items():
+            for key in list(self._table(table))[:_MOST_KEYS]:
+                if key in known:
+                    continue
+                if meant := next((name for name in known if name not in self._table(table) and _near(key, name)), ""):
+                    yield f'{self._origin(table, key)}: {quote(key)} is ignored. Did you mean "{meant}"?'
+                elif key in _KEYS["cage"] and key not in self._table("cage"):
+                    yield f"{self._origin(table, key)}: {quote(key)} is ignored here. Does it belong under [cage]?"
 
     def text(self, table: str, key: str) -> bytes:
         return self._string(table, key, self._table(table).get(key, ""), "a string")

@@ -38,6 +38,7 @@ class Spec(NamedTuple):
     env: dict[bytes, bytes]
     timeout: float
     command: tuple[bytes, ...]
+    notes: tuple[str, ...]
 
 
 def read_spec(build: Build) -> Spec:
@@ -49,11 +50,11 @@ def read_spec(build: Build) -> Spec:
     def place(path: bytes) -> bytes:
         return path and os.path.join(directory, path)
 
-    name, recipe, expectations = "", Build(), tuple[Expectation, ...]()
+    name, recipe, expectations, notes = "", Build(), tuple[Expectation, ...](), tuple[str, ...]()
     if build.recipe:
         from policy_svc.recipe import read_recipe
 
-        name, recipe, expectations = read_recipe(build.recipe, directory)
+        name, recipe, expectations, notes = read_recipe(build.recipe, directory)
     src = os.path.realpath(place(build.src) or recipe.src or directory)
     declarations = (
         *(Declaration(dep, recipe.directory, show(build.recipe)) for dep in recipe.deps),
@@ -77,6 +78,7 @@ def read_spec(build: Build) -> Spec:
         env=_environment((*recipe.env, *build.env)),
         timeout=timeout,
         command=build.command or recipe.command,
+        notes=notes,
     )
 
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 from collections import Counter
 from collections.abc import Collection, Iterable, Set
 
@@ -13,6 +14,7 @@ from cagework_core.values.derivation import Suggestion
 from cagework_core.values.evidence import Denial
 from policy_svc.attribution import READING, Attributor
 from policy_svc.derivation import Derivation
+from policy_svc.drop_ins import undeclared_drop_ins
 from policy_svc.elf.closure import closure
 from policy_svc.places import CONTRACT_GRANTS, readable_by
 from policy_svc.probes import perhaps_probed
@@ -32,12 +34,14 @@ class Suggester:
         free = readable_by((*CONTRACT_GRANTS, *derivation.base_grants, *derivation.own.grants))
         files = zip(derivation.dependencies, derivation.contents.files, strict=True)
         bringers = {path: _key(dependency) for dependency, paths in files for path in paths}
+        # A survey shows them, and a tool that reads them all has used none.
+        free.update(undeclared_drop_ins(self._setting.view, derivation.readable, used))
         paths = [path for path in dict.fromkeys(map(_checked, used)) if not is_covered(path, free)]
 
         attributor = Attributor(self._setting)
         beyond = {path: attributor.attribute(Denial(path, READING)) for path in paths if path not in bringers}
         expected = {path for path, attribution in beyond.items() if attribution.expectation}
-        probed = perhaps_probed(beyond, used)
+        probed = perhaps_probed(beyond, used) | _parts_of_modules(expected, beyond, self._setting.view)
         spared = expected | _collateral(expected, probed, paths, self._setting.view)
         lacking = {path: attribution.provider for path, attribution in beyond.items() if path not in spared}
         needed = {self._front(path, provider) for path, provider in lacking.items() if provider}
@@ -137,6 +141,16 @@ def _collateral(expected: Set[bytes], probed: Set[bytes], used: Iterable[bytes],
     if not collateral - expected:
         return set()
     return collateral - _loaded(fs, (path for path in used if path not in collateral and _may_load(path, fs)))
+
+
+def _parts_of_modules(expected: Set[bytes], used: Iterable[bytes], fs: RootFS) -> set[bytes]:
+    """Perl's Locale/gettext.pm goes on to load auto/Locale/gettext/gettext.so, and a .pth file what it imports."""
+    marks = [b"/%s/%s/" % tuple(path[:-3].split(b"/")[-2:]) for path in expected if path.endswith(b".pm")]
+    for hook in (path for path in expected if path.endswith(b".pth")):
+        with contextlib.suppress(BadInput):
+            modules = re.findall(rb"""import(?: |__\(['"])(\w+)""", fs.read(hook))
+            marks += (join(parent(hook), module) + end for module in modules for end in (b"/", b"."))
+    return {path for path in used if any(mark in path for mark in marks)}
 
 
 def _may_load(path: bytes, fs: RootFS) -> bool:

@@ -5,10 +5,14 @@ from cagework_core.values.evidence import Denial, Outcome
 from cagework_core.values.policy import Network
 from cagework_core.values.report import Case, Finding, Kind, Report, Verdict
 from verdict_svc import clean_room
-from verdict_svc.completeness import NO_OUTCOME, Doubt, find_doubt
+from verdict_svc.completeness import NO_OUTCOME, NOT_FOUND, UNSEEN, Doubt, find_doubt
 from verdict_svc.ranking import rank
 
 _KILLED = 128 + 9
+_SILENT = (
+    "These fail without a denial: a missing file, as all in /home, /root and /var/tmp is; "
+    "chown and mknod, unless under fakeroot; a call that seccomp refuses."
+)
 _LOOPBACK = "Loopback is allowed. The network namespace blocks the outside, but attempts on it are not recorded."
 
 
@@ -74,19 +78,16 @@ def _finding(denial: Denial, attribution: Attribution) -> Finding:
         kind, why = Kind.EXPECTED, attribution.expectation.why or attribution.expectation.origin
     else:
         kind, why = Kind.DECLARABLE if attribution.provider else Kind.IRREDUCIBLE, attribution.hint
-    return Finding(
-        denial.path, denial.blockers, denial.count, denial.programs, denial.peer, kind, attribution.provider, why
-    )
+    facts = (denial.path, denial.blockers, denial.count, denial.programs, denial.peer)
+    return Finding(*facts, kind, attribution.provider, why, attribution.by_program)
 
 
 def _failure(outcome: Outcome) -> Doubt | None:
     if outcome.timed_out:
         return Doubt("the build timed out", "Raise the time-out, or see in the build's output where it hung.")
     if outcome.exit_status:
-        return Doubt(
-            f"the build exited with {outcome.exit_status}",
-            "See the build's output. A missing file, or a call that seccomp refuses, fails without a denial.",
-        )
+        cause = UNSEEN if outcome.exit_status == NOT_FOUND else _SILENT
+        return Doubt(f"the build exited with {outcome.exit_status}", f"See the build's output. {cause}")
     return None
 
 

@@ -1,6 +1,7 @@
 """The options that describe a build, which most commands share."""
 
 import argparse
+import os
 from collections.abc import Callable
 from typing import Any
 
@@ -43,9 +44,26 @@ def build_keywords(arguments: argparse.Namespace) -> dict[str, Any]:
     for entry in arguments.env:
         if "=" not in entry or entry.startswith("="):
             raise BadInput(f'--env takes NAME=VALUE, and not "{show(entry)}"')
+    if arguments.recipe and not arguments.command:
+        _refuse_command(arguments.recipe)
     same = ("command", "recipe", "root", "src", "out", "store", "control", "base", "policy", "timeout")
     env = dict(entry.split("=", 1) for entry in arguments.env)
     return {name: getattr(arguments, name) for name in same} | {"deps": arguments.dep, "env": env}
+
+
+def _refuse_command(recipe: str) -> None:
+    """In `cagework check make`, the word stands where a recipe does."""
+    if os.path.isdir(recipe):
+        raise BadInput(f"{show(recipe)}: a directory is no recipe. Sources go after --src, and the command after --")
+    if not recipe.lower().endswith(".toml") and (not os.path.exists(recipe) or _is_program(recipe)):
+        raise BadInput(f"{show(recipe)}: no such recipe. The command to run goes after --")
+
+
+def _is_program(path: str) -> bool:
+    if not os.path.isfile(path) or not os.access(path, os.R_OK | os.X_OK):
+        return False
+    with open(path, "rb") as file:
+        return file.read(4).startswith((b"#!", b"\x7fELF"))
 
 
 def build_of(arguments: argparse.Namespace) -> Build:

@@ -52,6 +52,8 @@ def _lines(survey: Survey) -> list[str]:
     }
     for title, items in sections.items():
         lines += ["", title, *(f"  {item}" for item in items)] if items else []
+    if not survey.outcome.started:
+        return lines
     if not survey.declare:
         lines += ["", "It opened nothing more that could be declared."]
     if survey.outcome.exit_status:

@@ -89,7 +89,7 @@ def _builders(scheduler: str | None, jobs: int) -> contextlib.AbstractContextMan
     try:
         from cagework.sweep.cluster import on_cluster
     except ModuleNotFoundError as error:
-        raise BadInput(f"--scheduler needs Dask ({error}). Run `pip install 'cagework[cluster]'`.") from None
+        raise BadInput(f"--scheduler needs Dask ({error}). In a checkout, run `pip install '.[cluster]'`.") from None
     return on_cluster(scheduler)
 
 

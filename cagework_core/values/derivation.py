@@ -22,6 +22,7 @@ class Attribution(NamedTuple):
     provider: str = ""
     expectation: Expectation | None = None
     hint: str = ""
+    by_program: bool = False
 
 
 class Attributions(NamedTuple):

@@ -44,6 +44,7 @@ class Finding(NamedTuple):
     kind: Kind
     provider: str = ""
     why: str = ""
+    by_program: bool = False
 
 
 class Report(NamedTuple):

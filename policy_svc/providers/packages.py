@@ -1,5 +1,6 @@
 """What dpkg and apk have in common: installed packages that need one another and own files."""
 
+import re
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -47,6 +48,8 @@ class Packages(ABC):
         return Dependency(self.preferred((name, candidates)) or candidates[0])
 
     def explain_missing(self, names: Sequence[str]) -> str:
+        if phrase := next((name for name in names if re.search(r"[\s,(<=>]", name)), ""):
+            return f"{show(phrase)}: not a package's name. Declare each name by itself, with no version."
         listed = [show(name) for name in names]
         advice = suggest(names[0][:80], self.needs) if len(names) == 1 else ""
         where = "" if self.fs.root == b"/" else f" in {show(self.fs.root)}"

@@ -152,3 +152,8 @@ def test_only_undeclared_drop_ins_are_absent(root):
     install(root, "b", "usr/share/aclocal/b.m4", "usr/share/b.m4")
     assert derive(root, "a").view.absent == (b"/usr/share/aclocal/b.m4",)
     assert derive(root, "a", policy="ro /usr/share").view.absent == ()
+
+
+@pytest.mark.parametrize("phrase", ["make gcc", "make,gcc", "make (>= 4)", "make=4"])
+def test_a_phrase_is_not_taken_for_a_package_to_install(root, phrase):
+    assert refusal(root, phrase).endswith("Declare each name by itself, with no version.")

@@ -145,3 +145,19 @@ def test_any_value_in_any_place_is_read_or_refused(folder, line, value, alone):
         assert derive(recipe=folder / "zlib.toml", root=folder.parent / "root").name
     except BadInput as error:
         assert str(error).isprintable()
+
+
+@pytest.mark.parametrize(
+    ("text", "notes"),
+    [
+        ("[sources]\npath = 'x'", ['1: "sources" is ignored. Did you mean "source"?']),
+        ("[source]\npth = 'x'", ['2: "pth" is ignored. Did you mean "path"?']),
+        ("[cgae]\nbase = 'none'", ['1: "cgae" is ignored. Did you mean "cage"?']),
+        ("[build]\ntimeout = 5", ['2: "timeout" is ignored here. Does it belong under [cage]?']),
+        ("package = 'a'\nversion = 1\n[source]\nhash = 'x'\npath = '.'\npaths = []", []),
+    ],
+)
+def test_a_key_that_is_left_to_the_orchestrator_is_noted_if_it_looks_like_ours(tmp_path, text, notes):
+    (tmp_path / "a.toml").write_text(text)
+    job = derive(make(tmp_path / "root"), recipe=b"a.toml", directory=tmp_path)
+    assert job.notes == tuple(f"a.toml:{note}" for note in notes)

@@ -180,6 +180,8 @@ Add to `build` under [deps] in demo.toml:
   Irreducible: nothing that can be declared grants this
     curl tried to connect to [::1]:53
 
+Fetch first, and build offline. If the build talks only to itself, add `network loopback` to its policy.
+
 If the build is right without it, keep it denied and expect it, under [cage] in demo.toml:
   expect = ["[[]::1]:53"]
 

@@ -118,7 +118,7 @@ def test_a_denied_command_names_its_provider():
     report = judge(case(denied(b"/usr/bin/make", "make", RUN), outcome=refused))
     assert (report.verdict, report.denials, report.exit_status) == (Verdict.NO_EVIDENCE, (), None)
     assert report.reason == "the command never started: make: Permission denied"
-    assert report.remedy == "The cage denied it /usr/bin/make. Declare make."
+    assert report.remedy.startswith("The cage denied it /usr/bin/make. Declare make.")
     assert "/opt/x, which nothing" in judge(case(denied(b"/opt/x", "", RUN), outcome=refused)).remedy
 
 

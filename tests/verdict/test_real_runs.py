@@ -50,4 +50,4 @@ def test_a_run_with_a_dependency_does_not_speak_for_a_build_without(services, sr
 def test_an_undeclared_command_is_named_with_its_provider(services, src):
     refused = report("check", "--", "make", "--version")
     assert (refused["verdict"], refused["denials"]) == ("no_evidence", [])
-    assert refused["remedy"] == "The cage denied it /usr/bin/make. Declare make."
+    assert refused["remedy"].startswith("The cage denied it /usr/bin/make. Declare make.")

@@ -3,6 +3,7 @@
 import json
 
 from cagework_core.errors import BadInput
+from cagework_core.text import show
 from cagework_core.values.report import Finding, Report, Verdict
 from verdict_svc.formats.json import Object, subject
 
@@ -31,4 +32,7 @@ def render(report: Report) -> str:
 
 
 def _entry(finding: Finding) -> str:
-    return _compact({"blockers": ",".join(finding.blockers), **subject(finding), "class": finding.kind.value})
+    entry: Object = {"blockers": ",".join(finding.blockers), **subject(finding), "class": finding.kind.value}
+    if finding.by_program:  # Without them, the line of a hermetic build would be judged impure.
+        entry["programs"] = [show(program) for program in finding.programs]
+    return _compact(entry)

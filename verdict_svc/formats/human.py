@@ -6,14 +6,16 @@ import shlex
 from collections.abc import Iterator, Sequence
 
 from cagework_core.paths import parent
-from cagework_core.policy_text import quote_pattern
+from cagework_core.policy_text import quote_path, quote_pattern
 from cagework_core.text import show
 from cagework_core.values.report import Finding, Kind, Report, Verdict
 from verdict_svc.paint import Paint, painter
+from verdict_svc.ranking import is_read
 from verdict_svc.wording import action, count, line, subject, summary
 
 # How much of each list is shown. The JSON report has all.
 _PROVIDERS, _FILES, _IRREDUCIBLE, _EXPECTATIONS = 12, 3, 10, 3
+_WRITING = ("fs.write_file", "fs.truncate", "fs.make_", "fs.remove_")
 
 
 def render(report: Report, color: bool = False) -> str:
@@ -28,6 +30,7 @@ def render(report: Report, color: bool = False) -> str:
         _declarable(debt, paint),
         _declaration(report, paint),
         _irreducible(irreducible, paint),
+        _mending(irreducible, paint),
         _expectation(report, irreducible, paint),
         [f"{paint('aside', label.ljust(9))} {text}" for label, text in _small_print(report)],
     )
@@ -113,6 +116,19 @@ def _declaration(report: Report, paint: Paint) -> Iterator[str]:
     yield f"  {paint('paste', addition)}"
 
 
+def _mending(findings: Sequence[Finding], paint: Paint) -> Iterator[str]:
+    """What gives the build what it wanted. An expectation only accepts the denial."""
+    shown = _first(findings, _IRREDUCIBLE)[0]
+    blockers = {blocker for finding in shown for blocker in finding.blockers}
+    if any(blocker.startswith(_WRITING) for blocker in blockers):
+        yield "A build writes only in /src, /out and /tmp. Install with DESTDIR=/out."
+    if any(blocker.startswith("net.") for blocker in blockers):
+        yield "Fetch first, and build offline. If the build talks only to itself, add `network loopback` to its policy."
+    if wanted := [finding.path for finding in shown if is_read(finding) and finding.path.startswith(b"/")]:
+        yield "If the build needs it, grant it or its toolchain's directory, in a file for --policy:"
+        yield from (f"  {paint('paste', f'ro {quote_path(path)}')}" for path in wanted)
+
+
 def _expectation(report: Report, findings: Sequence[Finding], paint: Paint) -> Iterator[str]:
     subjects = (finding.path or finding.peer.encode() for finding in _first(findings, _IRREDUCIBLE)[0])
     patterns = [quote_pattern(name) for name in subjects if name]
@@ -147,7 +163,9 @@ def _gist(findings: Sequence[Finding]) -> str:
     if len(set(map(subject, findings))) == 1:
         return subject(findings[0])
     place = _place(findings)
-    return f"{len(findings):,} " + (f"in {place}" if place else f"such as {min(map(subject, findings), key=len)}")
+    if place.count("/") > 1:  # "in /usr" would say nothing.
+        return f"{len(findings):,} in {place}"
+    return f"{len(findings):,} such as {min(map(subject, findings), key=len)}"
 
 
 def _small_print(report: Report) -> Iterator[tuple[str, str]]:

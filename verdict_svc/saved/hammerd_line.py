@@ -17,8 +17,8 @@ _AGAIN = "Run `cagework check` again."
 
 def load(line: Fields) -> SavedRun:
     state, entries = line.choice(KEY, _STATES), line.objects("denials")
-    counts = Counter(map(_subject, entries))
-    denials = tuple(Denial(path, blockers, times, peer=peer) for (path, peer, blockers), times in counts.items())
+    counts = Counter(map(_denial, entries))
+    denials = tuple(denial._replace(count=times) for denial, times in counts.items())
     canary, counted = line.get("canario_visto", bool), line.optional("contador_kernel", int)
     evidence = Evidence(Gap.NONE, "", canary, counted, len(entries) + canary, denials)
     # The line has an exit status only if the build failed.
@@ -33,7 +33,8 @@ def load(line: Fields) -> SavedRun:
     return SavedRun(case, unconfirmed=unexplained or line.optional("confirmed", bool) is False)
 
 
-def _subject(entry: Fields) -> tuple[bytes, str, tuple[str, ...]]:
+def _denial(entry: Fields) -> Denial:
     blockers = tuple(blocker.strip() for blocker in entry.get("blockers", str).split(","))
     path = entry.hex("path_hex") if "path_hex" in entry else (entry.optional("path", str) or "").encode()
-    return entry.path("path", path), entry.optional("peer", str) or "", blockers
+    programs = tuple(program.encode() for program in entry.texts("programs")) if "programs" in entry else ()
+    return Denial(entry.path("path", path), blockers, 1, programs, entry.optional("peer", str) or "")
