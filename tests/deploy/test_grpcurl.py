@@ -69,6 +69,21 @@ def test_the_script_reports_what_the_command_line_does(services, src, outside, b
     assert json.loads(done.stdout) | {"status": status, "log": done.stderr} == own
 
 
+@pytest.mark.parametrize(("late", "verdict"), [("far", "hermetic"), ("above/own/late", "no_evidence")])
+def test_the_script_notices_a_file_that_arrives_in_a_granted_directory(services, src, outside, tmp_path, late, verdict):
+    (outside / "above/own").mkdir(parents=True)
+    (outside / "undeclared").touch()
+    (declared := tmp_path / "tree" / outside.relative_to("/") / "above/own").mkdir(parents=True)
+    for name in "ab":
+        (declared / name).touch()
+    (tmp_path / "grpcurl").write_text(
+        f'#!/bin/sh\ncase "$*" in *Cage/Run) touch {outside / late};; esac\nexec {conda.program("grpcurl")} "$@"\n'
+    )
+    (tmp_path / "grpcurl").chmod(0o755)
+    done = script("--dep", tmp_path / "tree", "--", "true", PATH=f"{tmp_path}:/usr/bin:/bin")
+    assert json.loads(done.stdout)["verdict"] == verdict
+
+
 def test_the_script_passes_output_on_byte_for_byte(services, src):
     done = script("--", "printf", r"{a\377\n%s", "")
     assert (done.returncode, done.stderr) == (0, "{a\udcff\n")

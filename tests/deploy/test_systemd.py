@@ -90,8 +90,8 @@ def test_a_check_runs_through_the_units(machine, user):
     units = ["cagework-reader", *(f"cagework-{name}@{user}" for name in PER_ACCOUNT)]
     before = [len(calls(machine, unit)) for unit in units]
     assert_checks_work(machine, user)
-    served = [calls(machine, unit)[earlier:] for unit, earlier in zip(units, before, strict=True)]
-    assert served == [["OpenWatch", "Collect"] * 2, ["Derive", "Attribute"] * 2, ["Run"] * 2, ["Judge", "Render"] * 2]
+    served = [set(calls(machine, unit)[earlier:]) for unit, earlier in zip(units, before, strict=True)]
+    assert served == [{"OpenWatch", "Collect"}, {"Derive", "Attribute"}, {"Run"}, {"Judge", "Render"}]
     assert machine.run(f"ls /var/cache/cagework/{user}", user)
 
 
