@@ -14,7 +14,8 @@ from benchmarks.measure import Figure, compare, timed
 from benchmarks.setting import SCRIPT, services_up
 from cagework.client import Client
 
-# What `isolate` does too: a read-only root, and a /proc of its own. Devices need a /dev, as bwrap binds with nodev.
+# What `isolate` gives too: a read-only root, a /proc of its own, and usable devices. bwrap makes its namespaces anew
+# each time, while the service gives an emptied cage to the next worker.
 BWRAP = ["bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "/bin/true"]
 RULES = 8000
 BURST = 100
