@@ -1,8 +1,8 @@
 # Copy this to .github/workflows/, and set the repository's variable CAGEWORK_URL to a clone of cagework that you trust.
 #
 # A proof needs Linux 6.15 or later, with Landlock and audit, and a job that is not in a container. GitHub chooses the
-# kernel of its hosted runners, and it may be older. There this job fails with "no evidence" (exit status 4): it never
-# passes without a proof. Use a self-hosted runner then. See docs/deployment.md.
+# kernel of its hosted runners, and it may be older. There this job fails for lack of evidence: it never passes
+# without a proof. Use a self-hosted runner then. See docs/deployment.md.
 name: hermetic
 
 on:
