@@ -21,9 +21,9 @@ FENCE = re.compile(r"^```(\w*)\n(.*?)^```$", re.MULTILINE | re.DOTALL)
 
 def blocks(*kinds):
     return [
-        pytest.param(found[2], id=f"{page.name}:{text.count(chr(10), 0, found.start()) + 1}")
+        pytest.param(found[2], id=f"{page.name}:{found.string.count(chr(10), 0, found.start()) + 1}")
         for page in PAGES
-        for found in FENCE.finditer(text := page.read_text())
+        for found in FENCE.finditer(page.read_text())
         if found[1] in kinds
     ]
 
@@ -53,7 +53,7 @@ def test_python_runs(run, block):
 
 @pytest.mark.parametrize("block", blocks("policy"))
 def test_a_policy_parses(block):
-    assert any(parse(Document(block.encode(), "example")))
+    assert parse(Document(block.encode(), "example")).grants
 
 
 @pytest.mark.parametrize("block", [block for block in blocks("sh") if re.search(r"cagework [a-z]", block.values[0])])
