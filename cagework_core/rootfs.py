@@ -143,7 +143,8 @@ class RootFS:
         return node
 
     def _merge(self, node: _Node, sources: list[_Source]) -> None:
-        root_has_link = stat.S_ISLNK(node.mode)
+        if stat.S_ISLNK(node.mode) and any(not host or stat.S_ISDIR(_mode(host)) for _, host in sources):
+            return  # That layer's files landed where the link leads, so it stays whatever the other layers have.
         directories: list[_Source] = []
         for rank, host in sorted(sources):
             mode = _mode(host) if host else _MADE_UP_DIRECTORY
@@ -152,8 +153,7 @@ class RootFS:
                 if not directories:
                     node.mode, node.host = mode, host
                 break
-            if not root_has_link:
-                directories.append((rank, host))
+            directories.append((rank, host))
         node.layers = [source for source in directories if source[1]]
         if node.layers:
             node.host = node.layers[0][1]

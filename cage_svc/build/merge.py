@@ -32,8 +32,10 @@ class Merger:
         for rank, layer in enumerate(layers):
             self._arriving[layer.target].append((rank, layer.source))
         self._branches: dict[bytes, set[bytes]] = defaultdict(set)  # The way from each directory to deeper targets.
-        for target in self._arriving:
+        self._passing: dict[bytes, int] = {}  # The rank of the top layer whose target is at or below a path.
+        for target, ((rank, _), *_) in self._arriving.items():
             for path in (target, *paths.ancestors(target))[:-1]:
+                self._passing.setdefault(path, rank)
                 self._branches[paths.parent(path)].add(os.path.basename(path))
 
     def lay_root(self) -> None:
@@ -53,9 +55,9 @@ class Merger:
         """Makes a symlink or a mount point, and returns the step that mounts on it once it is in the view."""
         if path in self._presence.kept_links:
             os.symlink(os.readlink(paths.join(self._root, path)), at)
-        elif sources := self._merged(path, candidates):
+        elif self._is_directory(path, candidates):
             os.mkdir(at)
-            return lambda: self._lay_directory(path, sources)
+            return lambda: self._lay_directory(path, self._merged(path, candidates))
         elif candidates:
             top = candidates[0][1]
             status = os.lstat(top)
@@ -74,13 +76,15 @@ class Merger:
         return by_grant[granted]
 
     def _lay_directory(self, path: bytes, sources: Sources) -> None:
-        if any(self._stage.has_mounts_below(source) for _, source in sources):
+        layers = [source for _, source in sources]
+        # The kernel refuses a layer inside another, and on a root that is an overlay it has no room for a bundle.
+        nested = any(layer.startswith(layers[-1] + b"/") for layer in layers) and not os.listdir(in_view(path))
+        if nested or any(map(self._stage.has_mounts_below, layers)):
             self._lay_entries(path, sources)
             self._copy_attributes(path, sources, in_view(path))
         elif grafts := self._grafts(path, sources):
             self._graft(path, sources, grafts)
         else:
-            layers = [source for _, source in sources]
             self._stage.overlay(layers, in_view(path), lambda upper: self._edit(path, sources, upper))
             self._lay_deeper_targets(path, sources)
 
@@ -90,6 +94,8 @@ class Merger:
         An overlay asks every layer for every name, so its cost is the product of the two.
         """
         if len(sources) <= _CROWD or not self._grafts_left:
+            return {}
+        if any(os.statvfs(source).f_flag & os.ST_NOEXEC for _, source in sources):  # A mounted file would keep that.
             return {}
         grafts = {
             name: candidates
@@ -111,7 +117,7 @@ class Merger:
                 steps.append(self._make_entry(paths.join(directory, name), candidates, upper + b"/" + name))
             self._edit(directory, own, upper, done=grafts)
 
-        self._stage.overlay([own[0][1] if own else self._stage.new_directory()], in_view(directory), fill)
+        self._stage.overlay([source for _, source in own], in_view(directory), fill)
         for step in steps:
             step()
 
@@ -128,9 +134,9 @@ class Merger:
     def _lay_deeper_targets(self, directory: bytes, sources: Sources) -> None:
         """A layer that starts below an overlay's top, as a tree's /lib does on a merged root, gets its own."""
         for name in sorted(self._branches.get(directory, ())):
-            path = paths.join(directory, name)
-            if self._presence.shows(path):
-                below = self._merged(path, _children(sources, name))
+            path, candidates = paths.join(directory, name), _children(sources, name)
+            if self._presence.shows(path) and self._is_directory(path, candidates):
+                below = self._merged(path, candidates)
                 (self._lay_directory if path in self._arriving else self._lay_deeper_targets)(path, below)
 
     def _edit(self, directory: bytes, sources: Sources, upper: bytes, done: Container[bytes] = ()) -> None:
@@ -144,11 +150,10 @@ class Merger:
                     self._stage.white_out(edited)
                 elif path in self._presence.kept_links:
                     os.symlink(os.readlink(paths.join(self._root, path)), edited)
-                elif path in self._arriving:
+                elif (path in self._passing or self._presence.edits(path)) and self._is_directory(path, candidates):
                     os.mkdir(edited)
-                elif path in self._branches or (self._presence.edits(path) and self._merged(path, candidates)):
-                    os.mkdir(edited)
-                    self._edit(path, self._merged(path, candidates), edited)
+                    if path not in self._arriving:
+                        self._edit(path, self._merged(path, candidates), edited)
         if sources:
             self._copy_attributes(directory, sources, upper)
 
@@ -168,6 +173,11 @@ class Merger:
             for name in names:
                 entries.setdefault(name, []).append((rank, source + b"/" + name))
         return entries
+
+    def _is_directory(self, path: bytes, candidates: Sources) -> bool:
+        """The way to a layer's target counts as that layer's directory, as it does for the policy service."""
+        is_way = path in self._passing and all(self._passing[path] <= rank for rank, _ in candidates)
+        return is_way or bool(self._merged(path, candidates))
 
     def _merged(self, path: bytes, candidates: Sources) -> Sources:
         """The directories that merge at a path. As in an overlay, a file hides all below it."""

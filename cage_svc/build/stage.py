@@ -17,6 +17,7 @@ VIEW = b"/view"
 
 _MOST_LAYERS = 400  # The kernel takes 500, and their names must fit in one page of options.
 _FLAGS = mounts.MS_NOSUID | mounts.MS_NODEV
+_OPTIONS = b"userxattr,index=off,lowerdir="  # With an index, which some kernels prefer, hard links share a rule.
 
 
 def on_stage(host_path: bytes) -> bytes:
@@ -86,7 +87,9 @@ class Stage:
         """
         upper, work = self.new_directory(), self.new_directory()
         fill_upper(upper)
-        self._mount(self._stackable(layers), target, b",upperdir=%b,workdir=%b" % (upper, work))
+        self._mount(
+            self._stackable(layers or [self.new_directory()]), target, b",upperdir=%b,workdir=%b" % (upper, work)
+        )
 
     def _stackable(self, layers: Sequence[bytes]) -> Sequence[bytes]:
         """Bundles the upper layers if they are too many, or if one lies in the last, which the kernel refuses."""
@@ -103,4 +106,4 @@ class Stage:
         aliases = [self.new_name() for _ in layers]  # Short, and free of the characters that options treat specially.
         for layer, alias in zip(layers, aliases, strict=True):
             os.symlink(layer, alias)
-        mounts.mount(b"overlay", target, b"overlay", _FLAGS, b"userxattr,lowerdir=" + b":".join(aliases) + options)
+        mounts.mount(b"overlay", target, b"overlay", _FLAGS, _OPTIONS + b":".join(aliases) + options)

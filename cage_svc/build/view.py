@@ -153,6 +153,6 @@ def _make_dev() -> None:
 def _make_proc() -> None:
     os.mkdir(in_view(b"/proc"))
     try:  # The supervisor is hidden, since its command line tells of the host.
-        mounts.mount(b"proc", in_view(b"/proc"), b"proc", _NO_PROGRAMS | mounts.MS_NODEV, b"hidepid=ptraceable")
+        mounts.mount_proc(in_view(b"/proc"), on_stage(b"/proc"))
     except PermissionError:
         raise Unsupported("cannot mount /proc, as parts of the host's are masked. `cagework doctor` says why") from None

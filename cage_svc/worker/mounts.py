@@ -25,7 +25,7 @@ def furnish(plan: Plan) -> None:
     try:
         mounts.make_private()  # Else a later mount of the host would arrive writable.
         if plan.namespaces & namespaces.CLONE_NEWPID:
-            mounts.mount(b"proc", b"/proc", b"proc", _NO_PROGRAMS | mounts.MS_NODEV, b"hidepid=ptraceable")
+            mounts.mount_proc(b"/proc")
             namespaces.set_hostname(contract.HOSTNAME)
         if b"/dev/pts" in plan.private:
             mounts.mount(b"devpts", b"/dev/pts", b"devpts", _NO_PROGRAMS, b"newinstance,ptmxmode=666,mode=620")

@@ -34,7 +34,7 @@ def _mount() -> None:
     for name in ("upper", "lower", "view", "proc"):
         os.mkdir(name)
     mounts.mount(b"overlay", b"view", b"overlay", 0, b"lowerdir=upper:lower")
-    mounts.mount(b"proc", b"proc", b"proc", mounts.MS_NOSUID | mounts.MS_NODEV | mounts.MS_NOEXEC)
+    mounts.mount_proc(b"proc")
 
 
 def _explain(failure: str) -> tuple[str, ...]:

@@ -18,6 +18,7 @@ MOUNT_ATTR_RDONLY = 1
 MOUNT_ATTR_NOSUID = 2
 MOUNT_ATTR_NOSYMFOLLOW = 0x200000
 
+_MS_STRICTATIME = 0x1000000
 _MNT_DETACH = 2
 _AT_FDCWD = -100
 _AT_EMPTY_PATH = 0x1000
@@ -30,6 +31,15 @@ _CLOEXEC = 1
 
 def mount(source: bytes | None, target: bytes, kind: bytes | None, flags: int = 0, data: bytes | None = None) -> None:
     checked(libc.mount(source, target, kind, ctypes.c_ulong(flags), data), f"mount {(kind or b'').decode()}", target)
+
+
+def mount_proc(target: bytes, hosts: bytes = b"/proc") -> None:
+    """It hides the processes that its reader may not trace. The kernel insists on the host's rule for access times."""
+    found = os.statvfs(hosts).f_flag
+    times = found & (os.ST_NOATIME | os.ST_NODIRATIME)  # mount takes these two by the same numbers.
+    if not found & (os.ST_NOATIME | os.ST_RELATIME):
+        times |= _MS_STRICTATIME
+    mount(b"proc", target, b"proc", MS_NOSUID | MS_NODEV | MS_NOEXEC | times, b"hidepid=ptraceable")
 
 
 def make_private() -> None:

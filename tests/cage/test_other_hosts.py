@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import shutil
 import subprocess
 
@@ -18,6 +19,11 @@ def check_after(prepare, *words):
     result = subprocess.run([*command, *words], capture_output=True, text=True, check=False)
     assert result.stdout, result.stderr
     return json.loads(result.stdout) | {"log": result.stderr}
+
+
+@pytest.fixture
+def root(tmp_path):
+    return shutil.copytree(musl_root.build(), tmp_path / "root", symlinks=True)
 
 
 @pytest.fixture
@@ -58,8 +64,7 @@ def test_a_file_that_arrives_in_a_wholly_granted_directory_voids_the_evidence(cl
 
 
 @pytest.mark.parametrize("method", ["check", "survey"])
-def test_homes_are_hidden_wherever_a_symlink_puts_them(client, src, tmp_path, method):
-    root = shutil.copytree(musl_root.build(), tmp_path / "root", symlinks=True)
+def test_homes_are_hidden_wherever_a_symlink_puts_them(client, src, root, method):
     for path in ("var/home/a/key", "var/home/a/named", "var/home/b/key", "var/other"):
         write(root / path, "x")
     shutil.rmtree(root / "home", ignore_errors=True)
@@ -72,3 +77,62 @@ def test_homes_are_hidden_wherever_a_symlink_puts_them(client, src, tmp_path, me
 
     assert seen() == seen("ro /var") == ["/var/other"]
     assert seen("ro /home/a/named") == ["/var/other", "/var/home/a/named"]
+
+
+def test_a_container_with_a_dependency_in_its_own_usr(src, root, tmp_path):
+    """Its root is an overlay with /etc/hosts mounted in it, and its /proc keeps no access times."""
+    write(root / "usr/src/dep/usr/share/word", "declared\n")
+    write(root / "etc/hosts", "")
+    view, hosts = tmp_path / "view", write(tmp_path / "hosts", "192.0.2.1 private\n")
+    view.mkdir()
+    prepare = f"mount -t overlay o -o lowerdir={root}:{src} {view}; mount --bind {hosts} {view}/etc/hosts"
+    build = ["--root", view, "--dep", view / "usr/src/dep", "--", "cat", "/usr/share/word", "/etc/hosts", "/etc/motd"]
+    found = check_after(f"{prepare}; mount -o remount,bind,noatime /proc", *build)
+    assert found["log"].startswith("declared\n127.0.0.1 localhost\n")
+    assert [denial["path"] for denial in found["denials"]] == ["/etc/motd"]
+
+
+def test_programs_run_from_a_large_store_that_is_mounted_noexec(src, root, tmp_path):
+    deps = [tmp_path / f"store/{number}" for number in range(70)]
+    for dep in deps:
+        write(dep / f"bin/tool{dep.name}", "#!/bin/sh\necho ran\n", 0o755)
+    prepare = f"mount --bind -o noexec {tmp_path}/store {tmp_path}/store; ! {deps[0]}/bin/tool0 2>/dev/null || exit"
+    found = check_after(prepare, "--root", root, *(f"--dep={dep}" for dep in deps), "--", "tool0")
+    assert (found["verdict"], found["log"]) == ("hermetic", "ran\n")
+
+
+_TARGETS = {"a": ["b", "c", "b/a", "c/b/a", "d/e"], "b": ["c", "c/a", "d"], "c": ["d", "d/a"]}  # They make no loop.
+
+
+def grow(chance, folder, word, depth=2):
+    folder.mkdir(parents=True)
+    for name in chance.sample("abc", chance.randint(0, 3)):
+        kind = chance.random()
+        if kind < 0.45 and depth:
+            grow(chance, folder / name, word, depth - 1)
+        elif kind < 0.63:
+            (folder / name).symlink_to(chance.choice(_TARGETS[name]))
+        else:
+            write(folder / name, f"{word}\n")
+
+
+@pytest.mark.parametrize("count", [3, 68])
+def test_of_random_trees_over_a_random_root_only_the_trees_files_can_be_read(client, src, root, tmp_path, count):
+    chance, deps = random.Random(count), [tmp_path / f"dep{number}" for number in range(count)]
+    for dep in deps:
+        (dep / "x").mkdir(parents=True)
+    for case in range(150):
+        grow(chance, root / f"x/{case}", "undeclared")
+        for dep in chance.sample(deps, 3):
+            grow(chance, dep / f"x/{case}", "declared")
+    log, script = [], "find /x -type f | while read f; do read word <$f || word=denied; echo $word; done 2>/dev/null"
+    assert client.check(["sh", "-c", script], root=root, deps=deps, output=log.append).verdict == "impure"
+    assert set(b"".join(log).split()) == {b"declared", b"denied"}
+
+
+def test_the_roots_link_stays_for_one_trees_directory_whatever_another_tree_has_there(client, src, root, tmp_path):
+    (root / "old").symlink_to("usr")
+    write(tmp_path / "real/old/word", "x")
+    write(tmp_path / "file/old", "y")
+    found = client.check(["cat", "/old/word"], root=root, deps=[tmp_path / "file", tmp_path / "real"])
+    assert found.verdict == "hermetic"
