@@ -1,5 +1,6 @@
 """Writing a user's file so that a failure loses nothing."""
 
+import contextlib
 import os
 import shutil
 import stat
@@ -10,8 +11,10 @@ from cagework_core.text import show
 
 def require_writable(path: bytes) -> None:
     """Fails now, and not after a long build."""
-    directory = os.path.dirname(os.path.realpath(path))
-    if os.path.isdir(path) or not os.access(path if os.path.exists(path) else directory, os.W_OK):
+    needed = [path] if os.path.exists(path) else []
+    if not needed or os.path.isfile(path):  # The new content is drafted beside it.
+        needed.append(os.path.dirname(os.path.realpath(path)))
+    if os.path.isdir(path) or not all(os.access(place, os.W_OK) for place in needed):
         raise BadInput(f"{show(path)}: cannot write a file there")
 
 
@@ -28,8 +31,8 @@ def write_atomically(path: bytes, content: bytes) -> None:
         with open(draft, "xb") as file:
             if before:
                 shutil.copymode(path, draft)
-                if os.geteuid() == 0:
-                    os.chown(draft, before.st_uid, before.st_gid)
+                with contextlib.suppress(PermissionError):  # Only root can give a file away, or name any group.
+                    os.chown(draft, before.st_uid if os.geteuid() == 0 else -1, before.st_gid)
             file.write(content)
             file.flush()
             os.fsync(file.fileno())

@@ -67,3 +67,9 @@ def test_survey_and_the_clean_room_need_no_reader(user):
     assert (surveyed.returncode, json.loads(surveyed.stdout)["declare"]) == (0, ["libreadline-dev"])
     assert user.cagework("cleanroom", "--", "test", "-e", header).returncode == 1
     assert user.cagework("cleanroom", "--dep", "libreadline-dev", "--", "test", "-e", header).returncode == 0
+
+
+def test_a_report_that_could_not_be_saved_is_refused_before_the_build(user, outside):
+    file = write(outside / "closed/evidence", "mine", 0o666)
+    result = user.cagework("check", "--evidence", file, "--", "echo", "ran")
+    assert (result.returncode, result.stderr) == (2, f"cagework: {file}: cannot write a file there\n")
