@@ -58,11 +58,20 @@ def fix(services: Services, build: Build, output: Output) -> Fix:
         # Under enforcement a build can turn, from a probe that stays denied, to a file that the survey never saw.
         lacking = tuple(finding.path for finding in report.denials if finding.kind is Kind.DECLARABLE)
         if not lacking or builds == MOST_BUILDS:
-            return Fix(declare, advised_report(report, build), builds)
+            return Fix(declare, advised_report(_note_unowned(report, surveyed), build), builds)
         used += lacking
         declare = _suggest(services, build, used).declare
         # Among all that was used, a file may again pass for a probe's. Alone, it cannot.
         declare += _suggest(services, _declaring(build, declare), lacking).declare
+
+
+def _note_unowned(report: Report, surveyed: Survey) -> Report:
+    """A check stops at the first file of a toolchain that no package owns. The survey saw them all."""
+    denied = {finding.path for finding in report.denials}
+    if not report.exit_status or not (more := len(set(surveyed.irreducible) - denied)):
+        return report
+    note = f"The build also uses files with no provider that this check did not reach: {more:,}. A survey lists them."
+    return report._replace(notes=(*report.notes, note))
 
 
 def _declaring(build: Build, names: tuple[str, ...]) -> Build:

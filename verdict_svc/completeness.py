@@ -19,7 +19,7 @@ class Doubt(NamedTuple):
 
 _FIX = "`cagework fix` finds all that the build needs."
 _DOCTOR = "Run `cagework doctor`, then check again."
-UNSEEN = "The build has a fixed PATH, and sees nothing in /home or /root that no `ro` line names."
+UNSEEN = "The build has a fixed PATH, and sees nothing in a home directory that no `ro` line names."
 NO_OUTCOME = Doubt("nothing says how the build ended", _DOCTOR)
 GAPS = {
     Gap.UNSPECIFIED: Doubt("the evidence does not say whether it is complete", _DOCTOR),

@@ -10,7 +10,7 @@ from verdict_svc.ranking import rank
 
 _KILLED = 128 + 9
 _SILENT = (
-    "These fail without a denial: a missing file, as all in /home, /root and /var/tmp is; "
+    "These fail without a denial: a missing file, such as any in a home directory or /var/tmp; "
     "chown and mknod, unless under fakeroot; a call that seccomp refuses."
 )
 _LOOPBACK = "Loopback is allowed. The network namespace blocks the outside, but attempts on it are not recorded."

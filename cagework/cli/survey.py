@@ -1,6 +1,7 @@
 """`cagework survey`"""
 
 import argparse
+import os
 
 from cagework.cli.build_options import add_build_options, build_keywords
 from cagework.cli.outcomes import describe, outcome_fields
@@ -8,6 +9,7 @@ from cagework.cli.output import add_format_option, print_json
 from cagework.client import Client
 from cagework.discovery import Survey
 from cagework_core.errors import CageworkError
+from cagework_core.paths import parent
 from cagework_core.policy_text import quote_path
 from verdict_svc.api import json_names
 
@@ -44,7 +46,9 @@ def _lines(survey: Survey) -> list[str]:
     lines = describe("survey", survey.outcome)
     unowned = [quote_path(path) for path in survey.irreducible[:_MOST_PATHS]]
     if len(survey.irreducible) > _MOST_PATHS:
-        unowned.append(f"and {len(survey.irreducible) - _MOST_PATHS:,} more, which --format json lists")
+        rest = survey.irreducible[_MOST_PATHS:]
+        place = quote_path(os.path.commonpath(list(map(parent, rest))))
+        unowned.append(f"and {len(rest):,} more in {place}, which --format json lists")
     sections = {
         "Declare:": survey.declare,
         "Declared, and not used:": survey.unused,

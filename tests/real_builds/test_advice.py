@@ -28,8 +28,8 @@ def test_a_tool_that_only_the_caller_finds_is_placed(src, tmp_path, command):
     assert report("check", "--policy", policy, "--env", f"PATH={path}", "--", *command)["verdict"] == "hermetic"
 
 
-@pytest.mark.parametrize("name", ["survey", "cleanroom", "fix"])
-def test_every_command_names_a_path_that_the_cage_leaves_out(src, tmp_path, name):
+@pytest.mark.parametrize("name", ["survey", "cleanroom"])
+def test_a_build_that_is_not_judged_names_a_path_that_the_cage_leaves_out(src, tmp_path, name):
     tool = tool_in(tmp_path)
     said = cagework(name, "--", tool).stdout
     assert f"The cage leaves out {tool}. Bring it in with `ro {tool.parent}`" in said
@@ -45,6 +45,11 @@ def test_the_grant_that_is_offered_for_an_unowned_file_works(src, outside, tmp_p
     command = ["--", "env", tool_in(outside / "a b")]
     policy = write(tmp_path / "policy", re.search("(?m)^  ro .*", cagework("check", *command).stdout)[0])
     assert cagework("check", "--policy", policy, *command).returncode == 0
+
+
+def test_fix_tells_of_the_unowned_files_that_its_check_did_not_reach(src, outside):
+    script = " && ".join(f"cat {write(outside / name, '')}" for name in "abc")
+    assert "did not reach: 2." in cagework("fix", "--", "sh", "-c", script).stdout
 
 
 def test_a_write_to_the_root_is_sent_to_destdir(src):
