@@ -214,7 +214,8 @@ def test_the_drop_in_for_workers_grants_its_user_and_ceiling_and_no_more(machine
     machine.run(
         f"mkdir {drop_ins} /etc/cagework; cp /srv/cagework/deploy/examples/workers.conf {drop_ins};"
         f"printf '[Service]\\nEnvironment=\"OPTIONS=--max-runs 7\"\\n' > {drop_ins}/options.conf;"
-        "echo 'ro /usr' > /etc/cagework/ceiling.policy; systemctl daemon-reload; systemctl restart cagework-cage@bob-ci"
+        "printf 'ro %s\\n' /usr /etc/ld.so.cache > /etc/cagework/ceiling.policy;"
+        "systemctl daemon-reload; systemctl restart cagework-cage@bob-ci"
     )
     outcomes = machine.run(f"/opt/cagework/bin/python -uc {shlex.quote(SPAWN)}", "bob-ci")
     assert outcomes.split() == ["65534", "Refused", "Refused"]
