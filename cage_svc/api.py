@@ -44,7 +44,7 @@ def find_program(name: bytes, env: Mapping[bytes, bytes], directory: bytes) -> b
 def confine(policy: Policy, remember: Remember) -> None:
     from cage_svc.worker import itself
 
-    itself.confine(plan_worker(policy, landlock.abi(), launched=False, remember=remember))
+    itself.confine(policy, plan_worker(policy, landlock.abi(), launched=False, remember=remember))
 
 
 def run(

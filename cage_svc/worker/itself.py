@@ -12,11 +12,12 @@ from cage_svc.worker import entry, mounts
 from cagework_core.errors import Unsupported
 from cagework_core.linux import capabilities, landlock, process, seccomp
 from cagework_core.linux.mounts import MOUNT_ATTR_NOSYMFOLLOW, set_attributes
+from cagework_core.values.policy import Policy
 
 
-def confine(plan: Plan) -> None:
+def confine(policy: Policy, plan: Plan) -> None:
     if (threads := _count_threads()) > 1:
-        _confine_threads(plan, threads)
+        _confine_threads(policy, plan, threads)
     elif plan.namespaces:
         # There is no way back out of a namespace, so a child tries every step first.
         _rehearse(lambda: _enter_namespaces(plan))
@@ -38,7 +39,7 @@ def _count_threads() -> int:
         raise Unsupported(f"confine counts this process's threads in /proc, and cannot: {error.strerror}") from None
 
 
-def _confine_threads(plan: Plan, count: int) -> None:
+def _confine_threads(policy: Policy, plan: Plan, count: int) -> None:
     from cagework_core.linux import threads
 
     if plan.namespaces:
@@ -53,13 +54,18 @@ def _confine_threads(plan: Plan, count: int) -> None:
         raise Unsupported(f"confine reads the state of each thread in /proc, and cannot: {error.strerror}") from None
     if len({thread.filters for thread in found}) > 1:
         raise Unsupported("some threads have seccomp filters that others lack, so one filter cannot cover them all")
-    drop = threads.CapabilityDrop() if any(thread.capabilities for thread in found) else None
+    if any(thread.capabilities for thread in found):  # Ours count too: a thread that started meanwhile may have them.
+        from cage_svc.worker.capable import find_unsafe_rule
+
+        if rule := find_unsafe_rule(policy):
+            raise Unsupported(
+                f"other threads would keep their capabilities, and with those it is not safe to allow {rule}. "
+                "Confine before the first thread starts, or leave root first with os.setuid"
+            )
     ruleset = apply.prepare(plan).ruleset
     together = plan._replace(
         restrict_flags=plan.restrict_flags | landlock.TSYNC, filter_flags=plan.filter_flags | seccomp.FLAG_TSYNC
     )
-    if drop:
-        _or_die(drop.run)
     _or_die(lambda: _finish(together, ruleset))
 
 

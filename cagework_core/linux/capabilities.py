@@ -20,14 +20,14 @@ CAP_AUDIT_CONTROL = 30
 CAP_SETFCAP = 31
 CAP_AUDIT_READ = 37
 
-VERSION_3 = struct.pack("Ii", 0x20080522, 0)
+_VERSION_3 = struct.pack("Ii", 0x20080522, 0)
 _PR_CAPBSET_DROP = 24
 
 
 def permitted() -> int:
     """The permitted set, as a mask."""
     data = ctypes.create_string_buffer(24)
-    checked(libc.capget(ctypes.create_string_buffer(VERSION_3), data), "capget")
+    checked(libc.capget(ctypes.create_string_buffer(_VERSION_3), data), "capget")
     _, low, _, _, high, _ = struct.unpack("6I", data.raw)
     return int(high << 32 | low)
 
@@ -40,7 +40,7 @@ def holds(*capabilities: int) -> bool:
 def set_capabilities(*, effective: int, permitted: int) -> None:
     """Takes masks. It empties the inheritable set, and with it the ambient one."""
     data = struct.pack("6I", effective & 0xFFFFFFFF, permitted & 0xFFFFFFFF, 0, effective >> 32, permitted >> 32, 0)
-    checked(libc.capset(ctypes.create_string_buffer(VERSION_3), data), "capset")
+    checked(libc.capset(ctypes.create_string_buffer(_VERSION_3), data), "capset")
 
 
 def drop_capabilities(keep: Iterable[int] = ()) -> None:

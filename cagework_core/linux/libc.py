@@ -10,8 +10,6 @@ MACHINE = os.uname().machine
 _NUMBERS = {
     "x86_64": {
         "execve": 59,
-        "capset": 126,
-        "tgkill": 234,
         "add_key": 248,
         "keyctl": 250,
         "clone": 56,
@@ -20,8 +18,6 @@ _NUMBERS = {
     },
     "aarch64": {
         "execve": 221,
-        "capset": 91,
-        "tgkill": 131,
         "add_key": 217,
         "keyctl": 219,
         "clone": 220,

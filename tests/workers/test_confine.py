@@ -6,6 +6,10 @@ from errno import EACCES, ELOOP, EROFS
 
 import pytest
 
+from cage_svc.worker.capable import find_unsafe_rule
+from cagework_core.values.build import Document
+from cagework_core.values.derivation import ProfileRequest
+from policy_svc.api import resolve_profile
 from tests.workers.helpers import python, snapshot
 
 PRELUDE = """
@@ -70,7 +74,7 @@ def test_pre_auth_kills(action):
     assert (result.returncode, result.stdout) == (-signal.SIGSYS, "in\n")
 
 
-def test_every_thread_is_caged_and_loses_its_capabilities(trees):
+def test_every_thread_is_caged_though_only_the_caller_loses_its_capabilities(trees):
     script = """
         go, results = threading.Event(), []
         def work():
@@ -85,21 +89,68 @@ def test_every_thread_is_caged_and_loses_its_capabilities(trees):
             return [int(os.pread(file.fileno(), 9999, 0).split(name)[1].split()[0], 16) for file in files]
         print(all(field(b"CapPrm:")), *field(b"Seccomp:"))
         cagework.confine("pre-auth", policy=[sys.argv[2]])
-        print(any(field(b"CapPrm:") + field(b"CapEff:")), *field(b"Seccomp:"), *field(b"NoNewPrivs:"))
+        print(*map(bool, field(b"CapPrm:")), *field(b"Seccomp:"), *field(b"NoNewPrivs:"))
         go.set()
         for thread in threads:
             thread.join()
         print(*results)
     """
     (lines := trees.ro / "open.policy").write_text("syscall allow openat  # So that the refusal is Landlock's.\n")
-    assert " ".join(run(script, trees.no / "file", lines)) == f"True 0 0 0 False 2 2 2 1 1 1 {EACCES} {EACCES}"
+    found = " ".join(run(script, trees.no / "file", lines))
+    assert found == f"True 0 0 0 False True True 2 2 2 1 1 1 {EACCES} {EACCES}"
+
+
+def test_a_thread_with_capabilities_uses_its_grants_and_no_more(trees):
+    script = """
+        from concurrent.futures import ThreadPoolExecutor
+        other = ThreadPoolExecutor(1)
+        def attempts():
+            return [other.submit(attempt, open, name + "/file", "a").result() for name in ("rw", "ro", "no")]
+        print(*attempts())
+        cagework.confine("pre-auth", policy=["files.policy"], ro=["ro"], rw=["rw", "/dev/null"])
+        print(*attempts())
+    """
+    (trees.rw.parent / "files.policy").write_text("syscall allow @open @modify except mknod mknodat\n")
+    assert list(map(int, run(script, cwd=trees.rw.parent))) == [0, 0, 0, 0, EACCES, EACCES]
+
+
+@pytest.mark.parametrize(
+    "line",
+    [
+        *(f"syscall allow {name}" for name in ("mknodat", "open_by_handle_at", "setsockopt", "ioctl", "socket")),
+        *(f"syscall log {name}" for name in ("prlimit64", "execve", "clone", "getxattr", "init_module", "fcntl")),
+        *("ro /", "ro /proc", "rw /dev/mem", "ro /sys/kernel"),
+    ],
+)
+def test_rules_that_a_capability_makes_unsafe_are_named(line):
+    def unsafe(text):
+        return find_unsafe_rule(resolve_profile(ProfileRequest(b"/", b"pre-auth", (Document(text.encode(), "more"),))))
+
+    assert unsafe("ro /usr") is None
+    assert "(more:1" in unsafe(line)
+
+
+def test_an_unsafe_rule_is_refused_with_capabilities_and_taken_without(trees):
+    script = """
+        threading.Thread(target=time.sleep, args=[100], daemon=True).start()
+        unchanged_by("pre-auth", policy=[sys.argv[1]])
+        os.setuid(65534)
+        print(cagework.confine("pre-auth", policy=[sys.argv[1]]))
+    """
+    (lines := trees.ro / "nodes.policy").write_text("syscall allow mknodat\n")
+    found = " ".join(run(script, lines))
+    assert found.startswith("Unsupported True 0 other threads would keep their capabilities")
+    assert found.endswith(
+        f'mknodat ({lines}:1: "allow mknodat"). Confine before the first thread starts, '
+        "or leave root first with os.setuid True"
+    )
 
 
 @pytest.mark.parametrize(
     ("setting", "call", "error", "message"),
     [
         ("pass", "'sftp-worker'", "Unsupported", "a process with 2 threads cannot enter"),
-        ("signal.pthread_sigmask(0, signal.valid_signals())", "'pre-auth'", "Unsupported", "blocks all signals"),
+        ("pass", "'pre-auth', ro=['/proc']", "Unsupported", "not safe to allow ro /proc"),
         ("seccomp.install_filter(bytes.fromhex('060000000000ff7f'))", "'pre-auth'", "Unsupported", "others lack"),
         ("pass", "'pre-auth', ro='/usr'", "BadInput", "takes a list"),
         ("pass", "'pre-auth', limits={'files': 1}", "BadInput", "unknown resource"),
@@ -108,7 +159,6 @@ def test_every_thread_is_caged_and_loses_its_capabilities(trees):
 )
 def test_where_it_cannot_it_raises_and_changes_nothing(setting, call, error, message):
     script = f"""
-        import signal
         from cagework_core.linux import seccomp
         ready = threading.Event()
         def other():

@@ -69,7 +69,7 @@ def threads():
     status = os.open(f"/proc/self/task/{thread.native_id}/status", os.O_RDONLY)
     cagework.confine("pre-auth")
     text = os.read(status, 9999).decode()
-    return [int(text.split(name)[1].split()[0], 16) for name in ("CapPrm:", "Seccomp:")]
+    return [int(text.split(name)[1].split()[0], 16) for name in ("NoNewPrivs:", "Seccomp:")]
 
 os.mkdir("/tmp/rw")
 for name in ("ro", "no"):
@@ -130,4 +130,4 @@ def test_real_cages(kernel):
     if kernel.startswith("6.12"):
         assert found["threads"].startswith("Unsupported 0 this cage needs threads (Landlock ABI 8")
     else:
-        assert found["threads"] == "[0, 2]"
+        assert found["threads"] == "[1, 2]"
