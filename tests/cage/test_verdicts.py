@@ -6,6 +6,10 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
+from cage_svc.plan import plan_cage
+from cagework_core.errors import Unsupported
+from cagework_core.linux import landlock
+from policy_svc.profile import load_profile
 from tests.support.builds import SYSTEM, debt, policy_file, running, write
 from tests.support.command import cagework, report
 
@@ -66,6 +70,13 @@ def test_a_failure_to_start_that_cannot_be_reported_is_no_success(shell):
     assert shell("true", "syscall errno EPERM write").verdict == "hermetic"
     found = shell("true", "syscall errno EPERM write execve")
     assert (found.verdict, found.exit_status) == ("build_failed", 125)
+
+
+def test_a_check_is_not_planned_for_a_kernel_that_would_not_record_it():
+    policy = load_profile(b"build")
+    assert plan_cage(policy, landlock.AUDIT_ABI, logged=True).restrict_flags == landlock.LOG_NEW_EXEC_ON
+    with pytest.raises(Unsupported, match=r"needs audit .* has Landlock ABI 6"):
+        plan_cage(policy, landlock.AUDIT_ABI - 1, logged=True)
 
 
 def test_the_command_starts_once_it_is_declared(services, src):
