@@ -104,5 +104,6 @@ def test_bash_completes_commands_and_options(tmp_path):
 
 
 def test_importing_the_package_imports_no_grpc():
-    code = "import sys, cagework; cagework.connect(); print('grpc' in sys.modules); import grpc; print('grpc' in sys.modules)"
+    look = "print('grpc' in sys.modules)"
+    code = f"import sys, cagework; cagework.connect(); {look}; import grpc; {look}"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["False", "True"]
