@@ -1,5 +1,7 @@
 """Services as child processes, which end when their parent does, however it ends."""
 
+import fcntl
+import os
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -11,7 +13,7 @@ _STOP_SECONDS = 15
 
 
 class ServiceProcess:
-    def __init__(self, name: str, directory: str, options: Sequence[str] = ()) -> None:
+    def __init__(self, name: str, directory: str, options: Sequence[str] = (), held: Sequence[int] = ()) -> None:
         self.name = name
         module = "cagework.host.cage" if "--ceiling" in options else _MODULES[name]
         # A session of its own keeps a terminal's Ctrl-C from reaching it before its parent has cleaned up.
@@ -19,6 +21,7 @@ class ServiceProcess:
             [sys.executable, "-P", "-m", module, "--dir", directory, "--lifeline", *options],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
+            pass_fds=held,
             start_new_session=True,
         )
 
@@ -38,8 +41,22 @@ class ServiceProcess:
         self.process.communicate()
 
 
-class PrivateDirectory:
+class NamelessDirectory:
+    """For the sockets of private services. A worker that could reach them could ask for a process with no cage."""
+
+    def __init__(self, descriptor: int) -> None:
+        self.held: tuple[int, ...] = (fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, 3),)
+        os.close(descriptor)
+        self.path = f"/proc/self/fd/{self.held[0]}"  # The services inherit it under the same number.
+
+    def remove(self) -> None:
+        os.close(self.held[0])
+
+
+class TemporaryDirectory:
     """A directory for sockets that is removed even if this process is killed, when no handler of ours could run."""
+
+    held: tuple[int, ...] = ()
 
     def __init__(self) -> None:
         import tempfile
@@ -58,3 +75,12 @@ class PrivateDirectory:
 
     def remove(self) -> None:
         self._remover.communicate(b"\n")
+
+
+PrivateDirectory = NamelessDirectory | TemporaryDirectory
+
+
+def make_private_directory() -> PrivateDirectory:
+    from cagework.nameless import open_nameless
+
+    return TemporaryDirectory() if (descriptor := open_nameless()) is None else NamelessDirectory(descriptor)

@@ -136,12 +136,12 @@ class Services:
         return name == "reader" or name not in self._children or find(name) in (None, self._paths[name])
 
     def _start(self, name: str) -> str:
-        from cagework.processes import PrivateDirectory, ServiceProcess
+        from cagework.processes import ServiceProcess, make_private_directory
 
-        self._directory = self._directory or PrivateDirectory()
+        self._directory = self._directory or make_private_directory()
         if dead := self._children.get(name):
             dead.kill()
             dead.wait()
-        self._children[name] = ServiceProcess(name, self._directory.path)
+        self._children[name] = ServiceProcess(name, self._directory.path, held=self._directory.held)
         self._starting.add(name)
         return sockets.socket_path(os.path.abspath(self._directory.path), name)

@@ -8,6 +8,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.load.leftovers import processes_with
 from tests.support.builds import eventually, running, write
 from tests.support.command import CAGEWORK, cagework
 
@@ -93,8 +94,10 @@ def test_nothing_outlives_a_killed_client(request, src, tmp_path, embedded, numb
     with subprocess.Popen(command, stderr=subprocess.PIPE, env=os.environ | {"TMPDIR": str(scratch)}) as process:
         process.stderr.readline()
         assert eventually(lambda: running("sleep 987654"))
-        assert bool(running(str(scratch))) == bool(os.listdir(scratch)) == embedded
+        assert bool(processes_with(f"TMPDIR={scratch}").keys() - {process.pid}) == embedded
         process.send_signal(number)
         assert process.stderr.read() == b""
-    assert eventually(lambda: not (running("sleep 987654") or running(str(scratch)) or os.listdir(scratch)))
+    assert eventually(
+        lambda: not (running("sleep 987654") or processes_with(f"TMPDIR={scratch}") or os.listdir(scratch))
+    )
     assert Path("/proc/self/mountinfo").read_text() == mounts

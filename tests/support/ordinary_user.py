@@ -23,8 +23,11 @@ class OrdinaryUser:
             os.chown(folder, UID, UID)
 
     def cagework(self, *words, env=None):
+        return self.python("-m", "cagework", *words, env=env)
+
+    def python(self, *words, env=None):
         places = [_CHECKOUT, sysconfig.get_path("purelib")]
-        python = [os.path.realpath(sys.executable), "-P", "-m", "cagework"]
+        python = [os.path.realpath(sys.executable), "-P"]
         path = f"{self.home}/checkout:{self.home}/site"
         return subprocess.run(
             ["unshare", "--mount", "sh", "-ec", _ENTER, "sh", *places, *python, *words],
