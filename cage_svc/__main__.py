@@ -10,6 +10,7 @@ from cage_svc.launcher import channel
 from cage_svc.launcher.grant import HostGrant
 from cage_svc.launcher.handle import LauncherHandle
 from cage_svc.launcher.identity import find_accounts
+from cagework_core import sockets
 from cagework_core.errors import BadInput
 from cagework_core.service import parse_options, run_service
 
@@ -21,7 +22,7 @@ def main() -> None:
     if arguments.max_runs < 1 or not 0 < arguments.ticket_seconds < math.inf:
         raise BadInput("--max-runs and --ticket-seconds must be positive")
     # Before gRPC's threads, and before our own cage, which a child would inherit.
-    launcher = LauncherHandle(_read_grant(arguments))
+    launcher = LauncherHandle(_read_grant(arguments, options.directory))
 
     from cage_svc.servicer import CageServicer
     from cage_svc.worker.spares import Spares
@@ -55,12 +56,12 @@ def _make_parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _read_grant(arguments: argparse.Namespace) -> HostGrant:
+def _read_grant(arguments: argparse.Namespace, directory: str) -> HostGrant:
     ceiling = None
     if arguments.ceiling_fd is not None:
         with open(arguments.ceiling_fd, "rb") as file:
             ceiling = channel.load(file.read())
-    return HostGrant(ceiling, find_accounts(arguments.allow_user))
+    return HostGrant(ceiling, find_accounts(arguments.allow_user), sockets.known_directories(directory))
 
 
 run_service(main)

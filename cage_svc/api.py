@@ -2,30 +2,35 @@
 
 import errno
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 from cage_svc.launcher import command
 from cage_svc.launcher.command import NotStarted
-from cage_svc.plan import Remember, plan_worker
-from cage_svc.worker.restrictions import LAUNCH, restrictions_for
+from cage_svc.plan import Remember, plan_cage, plan_worker
+from cage_svc.worker.restrictions import LAUNCH
+from cagework_core import sockets
 from cagework_core.linux import landlock
 from cagework_core.values.policy import Policy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from cage_svc.seccomp.arch import Arch
-    from cage_svc.seccomp.rules import RuleSet
+    from cage_svc.inspection import Inspection
+    from cage_svc.seccomp.learn import Learned
 
 __all__ = [
     "LAUNCH",
+    "Inspection",
     "NotStarted",
     "announce_opt_out",
+    "architectures",
     "confine",
     "dump_ceiling",
     "find_program",
+    "inspect_filter",
+    "learn",
     "name_syscall",
     "run",
-    "spawn_layers",
+    "validate",
 ]
 
 
@@ -44,7 +49,8 @@ def find_program(name: bytes, env: Mapping[bytes, bytes], directory: bytes) -> b
 def confine(policy: Policy, remember: Remember) -> None:
     from cage_svc.worker import itself
 
-    itself.confine(policy, plan_worker(policy, landlock.abi(), launched=False, remember=remember))
+    plan = plan_worker(policy, landlock.abi(), launched=False, services=sockets.known_directories(), remember=remember)
+    itself.confine(policy, plan)
 
 
 def run(
@@ -55,11 +61,16 @@ def run(
     isolate: bool,
     descriptors: Sequence[int],
     remember: Remember,
+    note: Callable[[str], None],
 ) -> int:
     """Runs a command to its end, for a process that exits next. With no policy, announce the opt-out first."""
     from cage_svc.worker import direct
 
-    plan = plan_worker(policy, landlock.abi(), isolate=isolate, remember=remember) if policy else None
+    if policy is None:
+        return direct.run(None, program, words, descriptors)
+    plan = plan_worker(policy, landlock.abi(), isolate=isolate, services=sockets.known_directories(), remember=remember)
+    for text in plan.notes:
+        note(text)
     return direct.run(plan, program, words, descriptors)
 
 
@@ -69,12 +80,28 @@ def announce_opt_out(reason: str, words: Sequence[bytes]) -> None:
     opt_out.announce(reason, words)
 
 
-def spawn_layers(policy: Policy, arch: "Arch | None") -> "list[RuleSet]":
-    """The rules of the filter that a worker of this policy is launched under, on this kernel."""
-    from cage_svc.worker.filters import worker_layers
+def validate(policy: Policy) -> None:
+    """Raises for the mistakes that only planning finds: in `syscall` and `needs` lines."""
+    plan_cage(policy, max(landlock.LINUX_OF_ABI))
 
-    restrictions = restrictions_for(policy.network, max(landlock.abi(), 1), watched=False)
-    return worker_layers(policy, restrictions, launched=True, arch=arch)
+
+def architectures() -> list[str]:
+    from cage_svc.seccomp.arch import ARCHES
+
+    return list(ARCHES)
+
+
+def inspect_filter(policy: Policy, arch: str | None = None, *, launched: bool = False) -> "Inspection":
+    from cage_svc.inspection import Inspection
+
+    return Inspection(policy, arch, launched=launched)
+
+
+def learn(words: Sequence[str], output: int) -> "Learned":
+    """Runs a command uncaged, with its standard output on `output`, and gives the profile that it needed."""
+    from cage_svc.seccomp import learn
+
+    return learn.learn(words, output)
 
 
 def name_syscall(audit_arch: int, number: int) -> str:

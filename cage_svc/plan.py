@@ -3,7 +3,7 @@
 import functools
 import os
 import resource
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from cage_svc.worker.restrictions import restrictions_for
@@ -40,8 +40,10 @@ class Filter(NamedTuple):
     program: bytes
     password_at: tuple[tuple[int, int], ...]  # The offset of each word to fill in, and the bit at which it starts.
     changes_metadata: bool
-    uses_ipc: bool
+    leaves_traces: bool  # In its namespaces, or on its supervisor.
+    uses_addresses: bool
     needs: tuple[str, ...]
+    notes: tuple[str, ...]
 
 
 class Plan(NamedTuple):
@@ -57,13 +59,20 @@ class Plan(NamedTuple):
     namespaces: int = 0
     writable: tuple[bytes, ...] = ()  # No one lies in another.
     private: tuple[bytes, ...] = ()  # The mounts that are made anew, and that a grant names.
+    hidden: tuple[bytes, ...] = ()  # Directories of services, which a writable path covers.
     loopback: bool = False
     reusable: bool = False  # A worker can leave nothing behind in the namespaces, so the next one may have them.
+    notes: tuple[str, ...] = ()
 
     @property
     def is_read_only(self) -> bool:
         """Whether the worker's mounts are, outside `writable`."""
         return bool(self.namespaces) and self.writable != (b"/",)
+
+    @property
+    def has_other_mounts(self) -> bool:
+        """Whether a directory that was opened on the host leads to more than the worker's paths do."""
+        return self.is_read_only or bool(self.namespaces and self.hidden)
 
 
 # A cache: it takes a key, and a function that is given another with which to name the files that it depends on.
@@ -82,9 +91,13 @@ def plan_worker(
     isolate: bool = False,
     watched: bool = False,
     launched: bool = True,
+    services: Sequence[bytes] = (),
     remember: Remember | None = None,
 ) -> Plan:
-    """`launched` is for a cage that an execve follows, and `watched` for one whose denials are logged."""
+    """`launched` is for a cage that an execve follows, and `watched` for one whose denials are logged.
+
+    `services` are directories with cagework's sockets, through which a worker could ask for a process with no cage.
+    """
     plan = _plan_rights(policy, abi, watched)
     granted = [path for grant in policy.grants for path in grant.paths]
     for path in granted:
@@ -94,15 +107,20 @@ def plan_worker(
     made = _filter(syscalls_of(policy), restrictions, launched, remember)
     negotiate(tuple(need for need in made.needs if need != "tcp" or policy.network is Network.NONE), abi)
 
+    writable = {path for grant in policy.grants if grant.access is Access.RW for path in grant.paths}
+    hidden = {path for path in services if path not in writable and paths.is_covered(path, writable)}
     flags = namespaces.ALL | namespaces.CLONE_NEWCGROUP if isolate else 0
-    if made.changes_metadata or watched:  # The canary needs a file system of its own.
+    # The canary needs a file system of its own.
+    if made.changes_metadata or watched or (hidden and made.uses_addresses):
         flags |= namespaces.CLONE_NEWUSER | namespaces.CLONE_NEWNS
     if policy.network is Network.LOOPBACK:
         flags |= namespaces.CLONE_NEWUSER | namespaces.CLONE_NEWNS | namespaces.CLONE_NEWNET
     elif policy.network is Network.HOST:
         flags &= ~namespaces.CLONE_NEWNET
-    writable = {path for grant in policy.grants if grant.access is Access.RW for path in grant.paths}
     private = [top for top in (b"/proc", b"/dev/pts") if isolate and any(paths.is_within(p, top) for p in granted)]
+    # The settings of a namespace are files in /proc.
+    sets_up = any(path == b"/" or paths.is_within(path, b"/proc") for path in writable)
+    keeps_state = watched or made.leaves_traces or sets_up or b"/dev/pts" in private
     return plan._replace(
         program=made.program,
         exact=True,
@@ -111,8 +129,10 @@ def plan_worker(
         namespaces=flags,
         writable=tuple(sorted(path for path in writable if writable.isdisjoint(paths.ancestors(path)))),
         private=tuple(private),
+        hidden=tuple(sorted(path for path in hidden if hidden.isdisjoint(paths.ancestors(path)))),
         loopback=policy.network is Network.LOOPBACK,
-        reusable=not (watched or made.uses_ipc or policy.network is Network.LOOPBACK or b"/dev/pts" in private),
+        reusable=not keeps_state and policy.network is not Network.LOOPBACK,
+        notes=made.notes,
     )
 
 

@@ -25,6 +25,12 @@ def search_path(service: str) -> list[str]:
         return chosen
 
 
+def known_directories(*more: str) -> tuple[bytes, ...]:
+    """The real paths of the directories in which this process knows that instances listen."""
+    named = (SYSTEM_INSTANCES, os.environ.get("CAGEWORK_DIR", ""), *more)
+    return tuple(os.path.realpath(os.fsencode(directory)) for directory in named if os.path.isdir(directory))
+
+
 def address(path: str) -> str:
     """A name for the socket that fits in a sockaddr_un and in a URI. It may keep one descriptor open for good."""
     if len(path) < 100 and path.isascii() and path.translate(str.maketrans("/._-@", "aaaaa")).isalnum():

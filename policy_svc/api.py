@@ -17,7 +17,7 @@ from cagework_core.values.policy import Policy
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from policy_svc.explanation import Explanation
+    from policy_svc.explanation import Explanation as Explanation
 
 
 def derive(request: DeriveRequest) -> Job:
@@ -63,13 +63,14 @@ def with_declarations(file: bytes, names: Iterable[str]) -> tuple[bytes, bytes]:
     return editing.with_declarations(file, names)
 
 
-def policy_text(build: Build) -> tuple[str, tuple[str, ...]]:
+def policy_text(build: Build, validate: Callable[[Policy], None] = lambda _: None) -> tuple[str, tuple[str, ...]]:
     """A build's policy, file by file with the causes, and the notes of its derivation."""
     from policy_svc.derivation import Derivation
     from policy_svc.printing import print_policy
     from policy_svc.setting import Setting
 
     derivation = Derivation(Setting(build))
+    validate(derivation.policy)
     return print_policy(derivation.policy, derivation.setting.spec.own.syscalls), derivation.notes
 
 

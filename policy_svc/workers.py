@@ -63,7 +63,7 @@ def _combine(request: ProfileRequest) -> Policy:
     for document, rules in zip(request.policies, documents, strict=True):
         folder = os.path.join(request.directory, os.path.dirname(os.fsencode(document.name)))
         if rules.profile and (named := named_profile(rules, folder)):
-            if policy and policy.name != named.name:
+            if policy and policy != named:  # Files of one name in two folders are two profiles.
                 raise BadInput(f"{rules.profile[1]}: a policy starts from one profile, and that is {policy.name}")
             policy = named
     return extend(policy or load_profile(DEFAULT_PROFILE), documents)

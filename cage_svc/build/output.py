@@ -1,7 +1,9 @@
 """/out after the build: its hash, and its hand-over to the host."""
 
+import contextlib
 import os
 import stat
+from collections.abc import Callable
 from typing import NamedTuple
 
 from blake3 import blake3
@@ -11,6 +13,9 @@ from cagework_core.errors import BadInput, CageworkError
 from cagework_core.text import show
 from cagework_core.values.evidence import Output
 
+# Raises unless the host lets a build write this name in this open directory.
+Admit = Callable[[int, bytes], None]
+
 
 class Made(NamedTuple):
     hash: str
@@ -18,11 +23,13 @@ class Made(NamedTuple):
     skipped: list[bytes]
 
 
-def open_destination(path: bytes) -> int:
+def open_destination(path: bytes, admit: Admit) -> int:
     """Refuses a directory that holds anything: replacing would lose files, and merging would falsify the hash."""
     try:
-        os.makedirs(path, exist_ok=True)
-        directory = trees.open_directory(path)
+        made = _reach(os.path.realpath(path), admit)
+        admit(made, b"")
+        directory = os.open(b".", os.O_RDONLY, dir_fd=made)
+        os.close(made)
     except OSError as error:
         raise BadInput(f"--out {show(path)}: {error.strerror}") from None
     if os.listdir(directory):
@@ -30,6 +37,20 @@ def open_destination(path: bytes) -> int:
     if not os.access(path, os.W_OK, effective_ids=True):
         raise BadInput(f"--out {show(path)} is not writable")
     return directory
+
+
+def _reach(path: bytes, admit: Admit) -> int:
+    """Opens a directory. Each missing one is admitted first, and made by descriptor, so no symlink can divert it."""
+    with contextlib.suppress(FileNotFoundError):
+        return os.open(path, os.O_PATH | os.O_DIRECTORY)
+    above, name = _reach(os.path.dirname(path), admit), os.path.basename(path)
+    try:
+        admit(above, name)
+        with contextlib.suppress(FileExistsError):
+            os.mkdir(name, dir_fd=above)
+        return os.open(name, os.O_PATH | os.O_DIRECTORY | os.O_NOFOLLOW, dir_fd=above)
+    finally:
+        os.close(above)
 
 
 def collect(destination: int | None) -> Made:

@@ -38,11 +38,9 @@ class BuildRun:
         # With 127.0.0.1 alone, glibc would fail a look-up without trying, and the attempt would leave no record.
         namespaces.bring_up_loopback(second_address=bytes([127, 0, 1, 1]))
 
-        destination = output.open_destination(job.out) if job.out else None
+        destination = output.open_destination(job.out, self._admit_output) if job.out else None
         source = sources.Sources(job.src, leave_out=destination)
         self._grant.admit_opened(Access.RO, source.descriptor, "the sources")
-        if destination is not None:
-            self._grant.admit_opened(Access.RW, destination, "the output")
         offstage = ViewBuilder(job, self._grant, mode).enter()
         source.place(self._maps)
         ruleset, missing = apply.prepare(self._plan, in_view=True)
@@ -76,6 +74,9 @@ class BuildRun:
             survey_gap=survey_gap,
             notes=tuple(notes),
         )
+
+    def _admit_output(self, directory: int, name: bytes) -> None:
+        self._grant.admit_opened(Access.RW, directory, "the output", name)
 
     def _become_command(self, ruleset: landlock.Ruleset, offstage: int, report: int) -> None:
         os.setsid()

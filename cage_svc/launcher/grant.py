@@ -22,9 +22,12 @@ _A_BUILDS_OWN = frozenset((*contract.WRITABLE, *contract.REPLACED, *contract.MAD
 class HostGrant:
     """Paths are compared as they are spelt. That is sound because cages then open them without following a symlink."""
 
-    def __init__(self, ceiling: Policy | None = None, accounts: Sequence[Account] = ()) -> None:
+    def __init__(
+        self, ceiling: Policy | None = None, accounts: Sequence[Account] = (), services: Sequence[bytes] = ()
+    ) -> None:
         self.ceiling = ceiling
         self.accounts = accounts
+        self.services = services  # Directories that workers get only by naming them.
         grants = ceiling.grants if ceiling else ()
         self._trees = {
             access: {path for grant in grants if grant.access in covering for path in grant.paths}
@@ -76,9 +79,9 @@ class HostGrant:
             self._admit_paths(Access.RO, [real], "the root" if is_root else "a dependency")
         return real
 
-    def admit_opened(self, access: Access, descriptor: int, what: str) -> None:
+    def admit_opened(self, access: Access, descriptor: int, what: str, below: bytes = b"") -> None:
         if self.ceiling:
-            self._admit_paths(access, [files.path_of(descriptor)], what)
+            self._admit_paths(access, [paths.join(files.path_of(descriptor), below)], what)
 
     def _admit_exposed(self, job: Job, root: bytes) -> None:
         """Devices, sockets and FIFOs cannot be copied, so a build that may write one writes the host's."""

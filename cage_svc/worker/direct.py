@@ -40,7 +40,7 @@ def run(plan: Plan | None, program: bytes, words: Sequence[bytes], descriptors: 
         if plan.namespaces and not isolated:
             entry.unshare(plan.namespaces)
             mounts.furnish(plan)
-        if plan.is_read_only:
+        if plan.has_other_mounts:
             mounts.reenter_directory()
             for descriptor in kept:
                 mounts.reopen(descriptor)

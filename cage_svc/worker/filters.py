@@ -16,14 +16,29 @@ _GUARDED_BY = {
     "scopes": ("@kill", "fcntl if arg1 in F_SETOWN, F_SETOWN_EX", "ioctl if arg1 in FIOSETOWN, 0x8902"),
     "tcp": ("connect bind",),  # A TCP socket that was handed over can be connected anew.
 }
+# What outlasts a worker: queues, and the limits and priorities of its supervisor, which the next would inherit.
+_LASTING = (
+    "@sysv-ipc @mqueue",
+    "prlimit64 if arg0 != 0 and arg2 != 0",
+    "sched_setaffinity sched_setattr sched_setparam sched_setscheduler setpriority if arg0 != 0",
+    "ioprio_set if arg0 != 1",
+    "setpriority ioprio_set if arg1 != 0",
+)
 
 
 def make_filter(policy: Policy, restrictions: tuple[Source, ...], *, launched: bool) -> Filter:
     rules = rules_of(policy)
     program = compile_rules(worker_layers(policy, restrictions, launched=launched), policy.name)
     needs = tuple(feature for feature, calls in _GUARDED_BY.items() if _allows(rules, *calls))
-    changes_metadata, uses_ipc = _allows(rules, "@metadata"), _allows(rules, "@sysv-ipc @mqueue")
-    return Filter(bpf.encode(program), find_password(program), changes_metadata, uses_ipc, needs)
+    return Filter(
+        bpf.encode(program),
+        find_password(program),
+        changes_metadata=_allows(rules, "@metadata"),
+        leaves_traces=_allows(rules, *_LASTING),
+        uses_addresses=_allows(rules, "connect bind"),
+        needs=needs,
+        notes=rules.notes,
+    )
 
 
 def worker_layers(

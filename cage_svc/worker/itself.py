@@ -74,7 +74,7 @@ def _enter_namespaces(plan: Plan) -> landlock.Ruleset:
     exposed = os.stat("/proc/self/exe").st_uid == os.geteuid() or os.access("/proc/self/exe", os.W_OK)
     entry.unshare(plan.namespaces)
     mounts.furnish(plan)
-    if plan.is_read_only:
+    if plan.has_other_mounts:
         mounts.reenter_directory()
         for descriptor in map(int, os.listdir("/proc/self/fd")):
             if os.path.lexists(f"/proc/self/fd/{descriptor}"):  # The listing's own has gone.

@@ -119,7 +119,7 @@ def _become_worker(cage: Waiting, launch: Launch, descriptors: list[int], floor:
     if not plan or not ruleset:
         entry.execute(None, program, launch.command, launch.env)
 
-    for number in launch.descriptors if plan.is_read_only else ():
+    for number in launch.descriptors if plan.has_other_mounts else ():
         mounts.reopen(number)
     if launch.descriptors and (rights := entry.standard_rights()):
         ruleset = apply.prepare(plan).ruleset if cage.is_shared else ruleset

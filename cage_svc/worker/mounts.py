@@ -10,7 +10,7 @@ import stat
 
 from cage_svc.apply import open_granted
 from cage_svc.plan import Plan
-from cagework_core import contract
+from cagework_core import contract, paths
 from cagework_core.errors import BadInput, Unsupported
 from cagework_core.linux import files, mounts, namespaces
 from cagework_core.text import show
@@ -33,6 +33,8 @@ def furnish(plan: Plan) -> None:
             namespaces.bring_up_loopback()
         if plan.is_read_only:
             _make_read_only(plan.writable)
+        for directory in plan.hidden:
+            _hide(directory, plan.writable)
     except OSError as error:
         raise Unsupported(
             f"this cage needs mounts of its own, and the host refuses ({error.strerror}). `cagework doctor` says why"
@@ -55,6 +57,16 @@ def _make_read_only(writable: tuple[bytes, ...]) -> None:
         mounts.attach_tree(copy, target)
         os.close(copy)
         os.close(target)
+
+
+def _hide(directory: bytes, writable: tuple[bytes, ...]) -> None:
+    """The directories above it become mount points, which cannot be renamed to put another in its place."""
+    if not os.path.isdir(directory):
+        return
+    for above in reversed([*paths.ancestors(directory)]):
+        if above not in writable and paths.is_covered(above, writable):
+            mounts.bind(above, above, read_only=False)
+    mounts.mount(b"tmpfs", directory, b"tmpfs", _NO_PROGRAMS | mounts.MS_RDONLY, b"mode=755")
 
 
 def reenter_directory() -> None:

@@ -53,7 +53,8 @@ class WorkerStarter:
 
     def _plan_anew(self, policy: Policy, isolate: bool, watched: bool) -> Plan:
         plan_worker(policy, self._abi, isolate=isolate, watched=watched)  # Bad input is named before any excess.
-        return plan_worker(self._grant.admit_worker(policy), self._abi, isolate=isolate, watched=watched)
+        admitted = self._grant.admit_worker(policy)
+        return plan_worker(admitted, self._abi, isolate=isolate, watched=watched, services=self._grant.services)
 
     def _share(self, plan: Plan) -> tuple[landlock.Ruleset, Freshness] | None:
         """One ruleset for all the workers of a large policy, for as long as its paths lead to the same files."""

@@ -56,5 +56,11 @@ def _run(arguments: argparse.Namespace, words: list[bytes]) -> int:
         )
         resolved = policy.resolve_profile(request)
     return cage.run(
-        resolved, program, words, isolate=arguments.isolate, descriptors=arguments.fd, remember=policy.remember
+        resolved,
+        program,
+        words,
+        isolate=arguments.isolate,
+        descriptors=arguments.fd,
+        remember=policy.remember,
+        note=lambda text: print(f"cagework: note: {text}", file=sys.stderr),
     )

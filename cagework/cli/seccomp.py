@@ -3,13 +3,10 @@
 import argparse
 import sys
 
-from cage_svc.seccomp import bpf
-from cage_svc.seccomp.arch import ARCHES
-from cage_svc.seccomp.compiler import compile_rules, layers_of
-from cage_svc.seccomp.explain import explain_call, explain_filter, parse_call
-from cage_svc.seccomp.rules import RuleSet
+from cage_svc import api as cage
 from cagework_core.errors import BadInput
 from cagework_core.text import show
+from policy_svc.api import load_profile, widen_for_loader
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -23,7 +20,7 @@ def configure(parser: argparse.ArgumentParser) -> None:
     eval_ = verb("eval", "say what a profile answers to one call, and by which rule")
     for each, action in (compile_, _compile), (show_, _show), (eval_, _eval):
         each.add_argument("profile", metavar="PROFILE", help="a shipped name, a policy file or an OCI JSON file")
-        each.add_argument("--arch", choices=ARCHES, help="the target (default: this machine)")
+        each.add_argument("--arch", choices=cage.architectures(), help="the target (default: this machine)")
         each.set_defaults(action=action, spawn=False)
     for each in show_, eval_:
         each.add_argument("--spawn", action="store_true", help="as `exec` and Spawn widen and restrict it")
@@ -42,26 +39,23 @@ def run(arguments: argparse.Namespace) -> int:
     return status
 
 
-def _load(arguments: argparse.Namespace) -> tuple[list[RuleSet], bpf.Program]:
-    from cage_svc.api import spawn_layers
-    from policy_svc.api import load_profile, widen_for_loader
-
-    policy, arch = load_profile(arguments.profile), ARCHES.get(arguments.arch)
-    layers = spawn_layers(widen_for_loader(policy), arch) if arguments.spawn else layers_of(policy, arch)
-    program = compile_rules(layers, arguments.profile)
-    for note in layers[0].notes:
+def _load(arguments: argparse.Namespace) -> "cage.Inspection":
+    policy = load_profile(arguments.profile)
+    found = cage.inspect_filter(
+        widen_for_loader(policy) if arguments.spawn else policy, arguments.arch, launched=arguments.spawn
+    )
+    for note in found.notes:
         print(f"cagework: note: {note}", file=sys.stderr)
-    return layers, program
+    return found
 
 
 def _compile(arguments: argparse.Namespace) -> int:
-    _, program = _load(arguments)
-    _write(arguments.output, bpf.encode(program))
+    _write(arguments.output, _load(arguments).encode())
     return 0
 
 
 def _show(arguments: argparse.Namespace) -> int:
-    explanation = list(explain_filter(*_load(arguments)))
+    explanation = _load(arguments).explain()
     if arguments.spawn:
         print("Added at spawn:", *(f"  {show(text)}" for text in _widening(arguments.profile)), "", sep="\n")
     print(*explanation, sep="\n")
@@ -69,30 +63,23 @@ def _show(arguments: argparse.Namespace) -> int:
 
 
 def _widening(profile: str) -> list[str]:
-    from cage_svc.api import LAUNCH
-    from policy_svc.api import load_profile, widen_for_loader
-
     policy = load_profile(profile)
     added = [line.text for line in widen_for_loader(policy).syscalls if line not in policy.syscalls]
-    return [*added, f"{LAUNCH.text}  # {LAUNCH.origin}"]
+    return [*added, f"{cage.LAUNCH.text}  # {cage.LAUNCH.origin}"]
 
 
 def _eval(arguments: argparse.Namespace) -> int:
-    layers, program = _load(arguments)
-    call = parse_call([arguments.syscall, *arguments.args], layers[0].arch)
-    print(*explain_call(layers, program, call), sep="\n")
+    print(*_load(arguments).evaluate([arguments.syscall, *arguments.args]), sep="\n")
     return 0
 
 
 def _learn(arguments: argparse.Namespace) -> int:
-    from cage_svc.seccomp.learn import learn
-
     if not any(arguments.command[:1]):
         raise BadInput("learn needs a command: cagework seccomp learn -- COMMAND...")
     if arguments.output:
         _write(arguments.output, b"", "ab")  # Find out now, and not after the run, if it cannot be written.
     # Where the profile goes to standard output, it has that to itself.
-    learned = learn(arguments.command, output=1 if arguments.output else 2)
+    learned = cage.learn(arguments.command, output=1 if arguments.output else 2)
     if arguments.output:
         _write(arguments.output, learned.profile.encode())
     else:

@@ -8,7 +8,6 @@ from cagework.cli.build_options import add_build_options, build_of
 from cagework_core.policy_text import quote_path
 from cagework_core.text import show
 from policy_svc import api
-from policy_svc.explanation import Explanation
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -26,7 +25,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _facts(found: Explanation) -> Iterator[tuple[str, str]]:
+def _facts(found: "api.Explanation") -> Iterator[tuple[str, str]]:
     if found.links:
         yield "leads to", show(found.real)
         yield "through", ", ".join(map(show, found.links))

@@ -129,6 +129,7 @@ def test_a_build_is_held_to_the_ceiling_too(for_builds, home, monkeypatch):
     with client_of(for_builds, monkeypatch) as client:
         assert client.cleanroom(script, out=home / "rw/out", **base).exit_status == 0
         assert (home / "rw/out/copy").read_text() == "roover"
+        assert client.cleanroom(script, out=f"{home}/no/made/../../rw/new/out", **base).exit_status == 0
         cases = [
             ({"src": home / "rw/escape"}, f"ro {home}/no .the sources"),
             ({"out": home / "rw/escape/out"}, f"rw {home}/no/out .the output"),

@@ -9,6 +9,7 @@ from errno import EROFS
 
 import pytest
 
+from tests.seccomp.helpers import PODMAN
 from tests.support.command import CAGEWORK, cagework
 from tests.support.ordinary_user import UID, OrdinaryUser
 from tests.workers.helpers import eventually, read_until, running, snapshot, unique_sleep
@@ -163,6 +164,23 @@ def test_statuses_of_commands_that_do_not_run(trees, probe):
         assert (result.returncode, result.stderr.count("\n")) == (status, 1), result.stderr
         assert message in result.stderr
     assert cagework("exec", "--profile", "pre-auth", "--", probe, "fork").returncode == 128 + signal.SIGSYS
+
+
+def test_an_oci_profile_says_which_names_it_skips_also_from_the_cache():
+    for _ in range(2):
+        result = cagework("exec", "--profile", PODMAN, "--", "echo", "ran")
+        assert (result.returncode, result.stdout) == (0, "ran\n")
+        assert "skipped names that neither architecture has: _llseek" in result.stderr
+
+
+def test_two_profiles_of_one_name_are_not_taken_for_each_other(trees):
+    (trees.ro / "base").write_text("profile pre-auth\n")
+    (trees.rw / "base").write_text("profile session\n")
+    for folder, status in ((trees.ro, 0), (trees.rw, 125)):
+        (folder / "more").write_text("profile base\n")
+        result = cagework("exec", "--profile", "base", "--policy", folder / "more", "--", "true", cwd=trees.ro)
+        assert result.returncode == status
+    assert "a policy starts from one profile" in result.stderr
 
 
 def test_the_closure_follows_the_commands_own_path_and_library_path(trees):

@@ -3,6 +3,8 @@
 import os
 import signal
 
+import pytest
+
 from cagework.workers import spawner
 from policy_svc import api, cache
 from tests.workers.helpers import output, status_of
@@ -23,6 +25,21 @@ def test_a_cage_is_used_again_only_if_nothing_can_be_left_in_it(client, tmp_path
     assert len(supervisors(client, 6, isolate=True)) < 6
     for options in ({"policy": [queues]}, {"network": "loopback"}, {"rw": ["/dev/pts"]}, {"evidence": True}):
         assert len(supervisors(client, 6, isolate=True, **options)) == 6
+
+
+@pytest.mark.parametrize(
+    ("line", "change", "look"),
+    [
+        ("syscall allow prlimit64", "prlimit --pid 1 --fsize=77; prlimit --pid 1 --fsize", "prlimit --fsize"),
+        ("rw /proc", "cd /proc/sys/kernel; echo 77 >domainname; cat domainname", "cat /proc/sys/kernel/domainname"),
+    ],
+)
+def test_what_a_worker_sets_on_its_cage_is_not_the_next_ones(client, tmp_path, line, change, look):
+    (lines := tmp_path / "lines.policy").write_text(line)
+    options = {"resolved": client.resolve_profile(policy=[lines], ro=["/usr"], programs=["/bin/sh"]), "isolate": True}
+    assert all("77" in output(client, ["sh", "-c", change], **options)[1] for _ in range(4))
+    found = [output(client, ["sh", "-c", look], **options) for _ in range(4)]
+    assert [(status, "77" in text) for status, text in found] == [(0, False)] * 4
 
 
 def test_workers_that_run_at_once_share_no_namespace(client):
