@@ -68,10 +68,10 @@ class Machine:
         return line
 
 
-def make_disk(suite, scratch, installation) -> Path:
+def make_disk(suite, scratch, installation, release="7.3-amd64", packages=PACKAGES) -> Path:
     """A disk on which the shell script `installation` has run, with the checkout at /srv/cagework."""
-    root, kernel = scratch / "root", qemu.kernel_files(qemu.KERNELS["7.3-amd64"])
-    run("cp", "-a", _debian(suite), root)
+    root, kernel = scratch / "root", qemu.kernel_files(qemu.KERNELS[release])
+    run("cp", "-a", _debian(suite, packages), root)
     wheels.clone_of_work_tree(root / "srv/cagework")
     shutil.copytree(wheels.wheelhouse(PYTHON_OF[suite]), root / "srv/wheels")
     shutil.copy(kernel / "overlay.ko", root)
@@ -88,8 +88,8 @@ def make_disk(suite, scratch, installation) -> Path:
 
 
 @contextlib.contextmanager
-def booted(disk):
-    kernel, console = qemu.kernel_files(qemu.KERNELS["7.3-amd64"]), disk.with_name("console")
+def booted(disk, release="7.3-amd64"):
+    kernel, console = qemu.kernel_files(qemu.KERNELS[release]), disk.with_name("console")
     # Emulated on a busy host, a service can take longer to start than systemd would wait.
     options = "root=/dev/nvme0n1 rw console=ttyS0 panic=-1 mitigations=off systemd.default_timeout_start_sec=600"
     command = [
@@ -105,9 +105,9 @@ def booted(disk):
             process.kill()
 
 
-def _debian(suite):
+def _debian(suite, packages):
     def make(folder):
-        options = ("--variant=apt", f"--include={PACKAGES}", '--aptopt=Acquire::Check-Valid-Until "false"')
+        options = ("--variant=apt", f"--include={packages}", '--aptopt=Acquire::Check-Valid-Until "false"')
         run("unshare", "--mount", "mmdebstrap", *options, suite, folder / "root", mirror(suite))
 
-    return once(f"systems/{suite}-{digest(PACKAGES)}", make) / "root"
+    return once(f"systems/{suite}-{digest(packages)}", make) / "root"
