@@ -82,7 +82,16 @@ def _closure_grants(request: ProfileRequest) -> list[Grant]:
         found = closure(RootFS(b"/"), programs, searched)
     if found.missing:
         raise BadInput(str(found.missing[0]))
-    return [Grant(Access.RO, (file.path,), file.why) for file in found.files]
+    files = (file for file in found.files if file.path in programs or _is_for_loading(file.path))
+    return [Grant(Access.RO, (file.path,), file.why) for file in files]
+
+
+def _is_for_loading(path: bytes) -> bool:
+    """A program chooses its own closure, and must not get a secret by naming it as an interpreter."""
+    if os.path.basename(path).startswith((b"ld.so.", b"ld-musl-")):  # The loaders' tables.
+        return True
+    with open(path, "rb", buffering=0) as file:
+        return os.fstat(file.fileno()).st_size > 0 and file.read(4).startswith((b"\x7fELF", b"#!"))
 
 
 def _absolute(search_path: bytes, directory: bytes) -> bytes:

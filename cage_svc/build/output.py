@@ -34,7 +34,7 @@ def open_destination(path: bytes, admit: Admit) -> int:
         raise BadInput(f"--out {show(path)}: {error.strerror}") from None
     if os.listdir(directory):
         raise BadInput(f"--out {show(path)} is not empty. Remove it, or name another directory")
-    if not os.access(path, os.W_OK, effective_ids=True):
+    if not os.access(b".", os.W_OK, dir_fd=directory, effective_ids=True):
         raise BadInput(f"--out {show(path)} is not writable")
     return directory
 

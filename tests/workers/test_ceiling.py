@@ -9,7 +9,11 @@ from pathlib import Path
 import pytest
 
 import cagework
+from cagework.builds import make_build
+from cagework.runs import Runs
+from cagework_core.values.derivation import DeriveRequest
 from cagework_core.values.policy import Access, Grant
+from cagework_core.values.run import Mode, RunRequest
 from tests.support import command
 from tests.support.instance import up
 from tests.workers.helpers import eventually, output, running, status_of, unique_sleep
@@ -129,7 +133,9 @@ def test_a_build_is_held_to_the_ceiling_too(for_builds, home, monkeypatch):
     with client_of(for_builds, monkeypatch) as client:
         assert client.cleanroom(script, out=home / "rw/out", **base).exit_status == 0
         assert (home / "rw/out/copy").read_text() == "roover"
-        assert client.cleanroom(script, out=f"{home}/no/made/../../rw/new/out", **base).exit_status == 0
+        runs, detour = Runs(client.services, print), os.fsencode(f"{home}/no/made/../../rw/new/out")
+        job = runs.derive(DeriveRequest(make_build(script, **base), clean_room=True))
+        assert runs.run(RunRequest(job._replace(out=detour), Mode.CLEAN_ROOM)).exit_status == 0
         cases = [
             ({"src": home / "rw/escape"}, f"ro {home}/no .the sources"),
             ({"out": home / "rw/escape/out"}, f"rw {home}/no/out .the output"),
