@@ -1,6 +1,7 @@
 """Runs one command in a cage with no service: the calling process starts it, passes signals on, and waits."""
 
 import contextlib
+import fcntl
 import os
 import select
 import signal
@@ -9,7 +10,7 @@ from collections.abc import Callable, Sequence
 from cage_svc import apply
 from cage_svc.launcher import command
 from cage_svc.plan import Plan
-from cage_svc.worker import entry, mounts
+from cage_svc.worker import entry, mounts, terminal
 from cagework_core.errors import BadInput
 from cagework_core.linux import capabilities, namespaces, process
 
@@ -17,7 +18,7 @@ _PASSED_ON = {
     *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM),
     *(signal.SIGUSR1, signal.SIGUSR2, signal.SIGALRM, signal.SIGWINCH),
 }
-_AWAITED = {*_PASSED_ON, signal.SIGCHLD}
+_AWAITED = {*_PASSED_ON, signal.SIGCHLD, signal.SIGIO}
 
 
 def run(plan: Plan | None, program: bytes, words: Sequence[bytes], descriptors: Sequence[int]) -> int:
@@ -52,10 +53,12 @@ def run(plan: Plan | None, program: bytes, words: Sequence[bytes], descriptors: 
 
     isolated = plan is not None and bool(plan.namespaces & namespaces.CLONE_NEWPID)
     if not plan or not isolated:
-        return _wait(command.fork_command(become))
-    status = _wait(_start_init(plan, become))
-    _reclaim_terminal()
-    return status
+        pid = command.fork_command(become)
+        return _wait(pid, lambda: _stop_of(pid), lambda number: terminal.follow_stop(number, None))
+    try:
+        return _run_below_init(plan, become)
+    finally:
+        terminal.reclaim()
 
 
 def _environment() -> list[bytes]:
@@ -67,29 +70,33 @@ def _environment() -> list[bytes]:
     return [name + b"=" + value for name, value in variables.items()]
 
 
-def _start_init(plan: Plan, become: Callable[[int], None]) -> int:
+def _run_below_init(plan: Plan, become: Callable[[int], None]) -> int:
     """The command itself must not be pid 1, which ignores most signals and would have to reap orphans."""
+    own_group = terminal.is_whole_job()
+    # Init can neither stop nor signal us, so it tells of the command's stops through a pipe that raises SIGIO.
+    stops, tell = os.pipe()
+    fcntl.fcntl(stops, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(stops, fcntl.F_SETFL, os.O_ASYNC | os.O_NONBLOCK)
 
     def init(report: int) -> None:
         _die_with_parent(report)
         mounts.furnish(plan)
+        if own_group:
+            terminal.start_group()
         pid = command.fork_command(become)
         capabilities.drop_capabilities()
-        process.close_descriptors([])
-        os._exit(_wait(pid))
+        process.close_descriptors([tell])
+        os._exit(_wait(pid, lambda: _stop_of(pid), lambda number: os.write(tell, bytes([number]))))
+
+    def told() -> int | None:
+        with contextlib.suppress(BlockingIOError):
+            return os.read(stops, 64)[-1]
+        return None
 
     entry.unshare(plan.namespaces)
-    return command.fork_command(init)
-
-
-def _reclaim_terminal() -> None:
-    """A shell in the cage cannot give the terminal back, since our process group has no number there."""
-    with contextlib.suppress(OSError):  # There is no terminal.
-        try:
-            os.killpg(os.tcgetpgrp(0), 0)
-        except ProcessLookupError:
-            signal.signal(signal.SIGTTOU, signal.SIG_IGN)
-            os.tcsetpgrp(0, os.getpgrp())
+    pid = command.fork_command(init)
+    # In our own group, the terminal's keys stop us too, and init's word of that would come too late.
+    return _wait(pid, told, lambda number: terminal.follow_stop(number, pid) if own_group else None)
 
 
 def _die_with_parent(report: int) -> None:
@@ -110,10 +117,20 @@ def _require_open(descriptor: int) -> None:
         os.set_inheritable(os.open(os.devnull, os.O_RDWR), True)
 
 
-def _wait(pid: int) -> int:
+def _stop_of(pid: int) -> int | None:
+    """The signal, if job control has stopped it. An editor stops its group, which in a cage does not reach us."""
+    with contextlib.suppress(ChildProcessError):  # It has ended.
+        if (found := os.waitid(os.P_PID, pid, os.WSTOPPED | os.WNOHANG)) and found.si_status in terminal.STOPS:
+            return found.si_status
+    return None
+
+
+def _wait(pid: int, find_stop: Callable[[], int | None], follow: Callable[[int], object]) -> int:
     while (status := command.reap(pid)) is None:
         found = signal.sigwaitinfo(_AWAITED)
-        if found.si_signo == signal.SIGCHLD:
+        if found.si_signo not in _PASSED_ON:
+            if number := find_stop():
+                follow(number)
             continue
         # What a terminal's keys send, the command gets as well. A hang-up goes to the session's leader alone.
         if found.si_code <= 0 or found.si_signo == signal.SIGHUP:

@@ -1,6 +1,7 @@
 """`cagework exec`, as a user types it."""
 
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -113,7 +114,8 @@ def test_signals_are_passed_on_and_the_command_dies_with_exec(isolate):
         eventually(lambda sleep=sleep: not running(sleep))
 
 
-@pytest.mark.parametrize(("name", "isolate"), [("bash --norc", []), ("bash --norc", ["--isolate"]), ("dash", [])])
+@both_ways
+@pytest.mark.parametrize("name", ["bash --norc", "dash"])
 def test_an_interactive_shell_has_job_control(isolate, name):
     master, slave = os.openpty()
     command = ["setsid", "--ctty", *CAGEWORK, "exec", "--ro", "/usr", *isolate, "--", *name.split(), "-i"]
@@ -124,6 +126,28 @@ def test_an_interactive_shell_has_job_control(isolate, name):
             os.write(master, b"\x1a")
             read_until(master, "Stopped")
             os.write(master, b"kill -9 %1; while kill -0 %1; do sleep 0.05; jobs; done; jobs; exit 3\n")
+            assert process.wait(60) == 3
+        finally:
+            process.kill()
+    os.close(master)
+    os.close(slave)
+
+
+@both_ways
+def test_a_command_that_stops_is_a_stopped_job_of_the_callers_shell(isolate):
+    master, slave = os.openpty()
+    script = "kill -TSTP 0; echo back$((6*7)); read line; echo got$line; exit 3"
+    outer = ["setsid", "--ctty", "bash", "--norc", "-i"]
+    with subprocess.Popen(outer, stdin=slave, stdout=slave, stderr=slave) as process:
+        try:
+            for typed, wanted in (
+                (shlex.join([*CAGEWORK, "exec", *isolate, "--", "sh", "-c", script]) + "\n", "Stopped"),
+                ("fg\n", "back42"),
+                ("\x1a", "Stopped"),
+                ("fg; exit $?\nthis\n", "gotthis"),
+            ):
+                os.write(master, typed.encode())
+                read_until(master, wanted)
             assert process.wait(60) == 3
         finally:
             process.kill()
@@ -194,6 +218,16 @@ def test_the_closure_follows_the_commands_own_path_and_library_path(trees):
     assert cagework("exec", "--", script, env=env | {"LD_LIBRARY_PATH": str(trees.no)}).returncode == 42
     missing = cagework("exec", "--", script, env=env)
     assert (missing.returncode, missing.stderr.split(",")[0]) == (125, "cagework: libanswer.so: not found")
+
+
+def test_a_program_gets_no_secret_by_naming_it_as_an_interpreter(trees):
+    shutil.copy("/bin/cat", trees.rw / "env")
+    for name, line in (("outer", f"{trees.rw}/env {trees.rw}/inner"), ("inner", trees.no / "file")):
+        (trees.rw / name).write_text(f"#!{line}\n")
+        (trees.rw / name).chmod(0o755)
+    command = ["--", trees.rw / "outer", trees.no / "file"]
+    assert cagework("exec", "--ro", trees.no, *command).stdout.endswith("\nno")
+    assert cagework("exec", *command).stderr.endswith("no/file: Permission denied\n")
 
 
 def test_unconfined_runs_uncaged_and_tells_standard_error_and_the_system_log(trees):
