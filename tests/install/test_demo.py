@@ -20,7 +20,7 @@ def test_it_is_impure_with_the_package_named_and_then_hermetic():
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
 def test_on_an_older_kernel_it_says_why_not_and_shows_the_clean_room(tmp_path):
-    install = "cd /srv/cagework; make .venv/.product; python3 -m compileall -q cagework* *_svc"
+    install = "cd /srv/cagework; python3 -m venv .venv; .venv/bin/pip install -q .; touch .venv/.product"
     disk = make_disk("bookworm", tmp_path, install, "6.1-amd64", f"{PACKAGES},build-essential,zlib1g-dev")
     with booted(disk, "6.1-amd64") as machine:
         demo = machine.attempt("make -s -C /srv/cagework demo")
