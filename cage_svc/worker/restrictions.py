@@ -9,10 +9,11 @@ LAUNCH = Source(
     f"allow execve if arg5:64 == {PLACEHOLDER:#x}", "the launch's one execve: a random value takes this one's place"
 )
 
-# The ioctls that change an inode's flags, attributes, generation, verity or encryption, through any descriptor.
+# The ioctl families of ext4, XFS and F2FS, and the generic ones among them. They change an inode's flags, attributes,
+# verity or encryption through any descriptor.
 METADATA_IOCTLS = Source(
-    "errno EPERM ioctl if arg1 in FS_IOC_SETFLAGS, FS_IOC32_SETFLAGS, FS_IOC_FSSETXATTR, FS_IOC_SETVERSION, "
-    "FS_IOC32_SETVERSION, FS_IOC_SET_ENCRYPTION_POLICY, 0x40806685, 0x40086604",
+    "errno EPERM ioctl if arg1 & 0xff00 in 0x5800, 0x6600, 0x7600, 0xf500 "
+    "and arg1 not in FS_IOC_GETFLAGS, FS_IOC_FSGETXATTR, FS_IOC_GETVERSION, FS_IOC_FIEMAP",
     "a cage without read-only mounts",
 )
 
@@ -20,6 +21,10 @@ _ALWAYS = (
     Source("errno ENOSYS @io-uring", "every worker: io_uring makes calls that no filter sees"),
     Source("errno EPERM @keyring", "every worker: the account's keys, the cache's among them, have no path"),
     Source("errno EPERM ioctl if arg1 in TIOCSTI, TIOCLINUX", "every worker: typing into the caller's terminal"),
+    Source(
+        "errno ENOTTY ioctl if arg1 & 0xff00 in 0x9400, 0xbc00 and arg1 not in FICLONE, FICLONERANGE",
+        "every worker: Landlock does not see the subvolumes and snapshots that btrfs and bcachefs make",
+    ),
 )
 _NETWORKS = {
     # Landlock sees neither MPTCP, SCTP and raw sockets, nor a listen without a bind, nor UDP before its ABI 10.

@@ -89,6 +89,22 @@ def test_submounts_follow_their_tree_and_a_read_only_one_stays_so(trees, probe):
     assert subprocess.check_output(command, cwd=trees.rw.parent, text=True).split() == ["0", str(EROFS), str(EROFS)]
 
 
+def test_btrfs_makes_no_subvolume_in_what_is_ro_and_no_snapshot_of_what_is_listed(tmp_path):
+    (tmp_path / "plain").write_text("syscall errno EPERM @metadata  # So that no mount is read-only.\n")
+    (tmp_path / "listing").write_text(f"list {tmp_path}/disk/no\n")
+    script = """
+        truncate -s 128M image; mkfs.btrfs -q image >&2; mkdir disk; mount -o loop image disk; mkdir disk/ro disk/rw
+        btrfs -q subvolume create disk/no; echo data >disk/ro/file
+        btrfs -q subvolume snapshot disk/no disk/rw/control
+        "$@" exec --policy plain --ro disk/ro -- btrfs -q subvolume create disk/ro/made || echo refused
+        "$@" exec --policy listing --rw disk/rw -- btrfs -q subvolume snapshot disk/no disk/rw/made || echo refused
+        "$@" exec --rw disk -- cp --reflink=always disk/ro/file disk/rw/clone
+        echo disk/r?/*
+    """
+    found = subprocess.check_output(["unshare", "--mount", "sh", "-ec", script, "sh", *CAGEWORK], cwd=tmp_path)
+    assert found.split() == b"refused refused disk/ro/file disk/rw/clone disk/rw/control".split()
+
+
 def test_only_the_named_descriptors_are_inherited():
     named, unnamed = os.pipe()
     script = f"for n in {named} {unnamed}; do test -e /proc/$$/fd/$n && echo $n; done"
