@@ -8,11 +8,10 @@ from typing import NamedTuple
 
 from cagework_core.contract import BUILDER_ID
 from cagework_core.errors import BadInput, Unsupported
-from cagework_core.linux import capabilities, namespaces
+from cagework_core.linux import capabilities, namespaces, sysctl
 from cagework_core.text import show
 
-# All that a launcher keeps of root's capabilities: they let it write a user namespace's id maps.
-KEPT_CAPABILITIES = (capabilities.CAP_SETUID, capabilities.CAP_SETGID, capabilities.CAP_SETFCAP)
+_MAPPING_CAPABILITIES = (capabilities.CAP_SETUID, capabilities.CAP_SETGID, capabilities.CAP_SETFCAP)
 
 _NOBODY = 65534
 
@@ -31,6 +30,12 @@ class Account(NamedTuple):
     uid: int
     gid: int
     groups: tuple[int, ...]
+
+
+def kept_capabilities() -> tuple[int, ...]:
+    """All that a launcher keeps of root's: those that write id maps, and one more where namespaces need it."""
+    reserved = sysctl.read(sysctl.APPARMOR_RESTRICTS) == "1" or sysctl.read(sysctl.DEBIAN_PERMITS) == "0"
+    return (*_MAPPING_CAPABILITIES, capabilities.CAP_SYS_ADMIN) if reserved else _MAPPING_CAPABILITIES
 
 
 def find_accounts(names: Iterable[str]) -> list[Account]:
@@ -69,7 +74,7 @@ def builder_maps() -> IdMaps:
     For root every other id is mapped too, so that the supervisor can read what root could.
     """
     uids, gids = _own_ranges("uid_map"), _own_ranges("gid_map")
-    if os.geteuid() == 0 and capabilities.holds(*KEPT_CAPABILITIES) and _has_both(uids) and _has_both(gids):
+    if os.geteuid() == 0 and capabilities.holds(*_MAPPING_CAPABILITIES) and _has_both(uids) and _has_both(gids):
         return IdMaps(_swapped(uids), _swapped(gids), privileged=True)
     # Root without capabilities still owns the host's files. /proc's owner tells it from the root of a container.
     if os.stat("/proc").st_uid == os.geteuid():

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from cage_svc.build.start import start_build
 from cage_svc.launcher import channel, command
 from cage_svc.launcher.grant import HostGrant
-from cage_svc.launcher.identity import KEPT_CAPABILITIES
+from cage_svc.launcher.identity import kept_capabilities
 from cage_svc.launcher.supervisor import answer
 from cage_svc.worker.start import WorkerStarter
 from cagework_core.linux import capabilities
@@ -37,7 +37,7 @@ class Launcher:
 
     def serve(self) -> None:
         """Returns when the gRPC side has gone. Every run then ends too, but for detached workers."""
-        capabilities.drop_capabilities(keep=KEPT_CAPABILITIES if os.geteuid() == 0 or self._grant.accounts else ())
+        capabilities.drop_capabilities(keep=kept_capabilities() if os.geteuid() == 0 or self._grant.accounts else ())
         resource.setrlimit(resource.RLIMIT_NOFILE, (command.OPEN_FILES[1], command.OPEN_FILES[1]))
         command.reset_signals()
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGPIPE):  # The gRPC side decides when to stop.

@@ -1,14 +1,13 @@
 """Trying what a build's view needs, and explaining what blocks it."""
 
 import os
+from pathlib import Path
 
 from cagework.host.trials import Result, State, in_child
 from cagework_core.contract import BUILDER_ID
 from cagework_core.errors import CageworkError
-from cagework_core.linux import mounts, namespaces
+from cagework_core.linux import mounts, namespaces, sysctl
 
-_APPARMOR = "kernel.apparmor_restrict_unprivileged_userns"
-_DEBIAN = "kernel.unprivileged_userns_clone"
 _KINDS = ("user", "mnt", "pid", "net", "ipc", "uts")
 
 
@@ -40,7 +39,7 @@ def _mount() -> None:
 def _explain(failure: str) -> tuple[str, ...]:
     """The likeliest cause, then its mend."""
     for limit in (f"user.max_{kind}_namespaces" for kind in _KINDS):
-        if _sysctl(limit) == "0":
+        if sysctl.read(limit) == "0":
             return f"{limit} is 0", *_set(limit, 16384)
     if failure.startswith("mount proc"):
         return (
@@ -50,15 +49,15 @@ def _explain(failure: str) -> tuple[str, ...]:
         )
     if failure == "mount overlay: No such device":
         return "the kernel's overlay file system is not loaded", "sudo modprobe overlay"
-    if os.geteuid() != 0 and _sysctl(_DEBIAN) == "0":
-        return f"{_DEBIAN} is 0, which keeps user namespaces for root", *_set(_DEBIAN, 1)
-    if os.geteuid() != 0 and _sysctl(_APPARMOR) == "1":
+    if os.geteuid() != 0 and sysctl.read(sysctl.DEBIAN_PERMITS) == "0":
+        return f"{sysctl.DEBIAN_PERMITS} is 0, which keeps user namespaces for root", *_set(sysctl.DEBIAN_PERMITS, 1)
+    if os.geteuid() != 0 and sysctl.read(sysctl.APPARMOR_RESTRICTS) == "1":
         return (
             "Ubuntu's AppArmor rule gives an ordinary user's namespaces no capabilities",
             "# Run cagework as root, whose builds run as `nobody`. Or lift the rule, for every program:",
-            *_set(_APPARMOR, 0),
+            *_set(sysctl.APPARMOR_RESTRICTS, 0),
         )
-    if "\nSeccomp:\t2\n" in _read("/proc/self/status"):
+    if "\nSeccomp:\t2\n" in Path("/proc/self/status").read_text(errors="replace"):
         return (
             "a seccomp filter refuses it, as a container's default profile or a unit's RestrictNamespaces= does",
             "docker run --security-opt seccomp=unconfined --security-opt apparmor=unconfined ...",
@@ -76,15 +75,3 @@ def _explain(failure: str) -> tuple[str, ...]:
 
 def _set(name: str, value: int) -> tuple[str, ...]:
     return f"echo '{name} = {value}' | sudo tee -a /etc/sysctl.d/60-cagework.conf", "sudo sysctl --system"
-
-
-def _sysctl(name: str) -> str:
-    return _read(f"/proc/sys/{name.replace('.', '/')}").strip()
-
-
-def _read(path: str) -> str:
-    try:
-        with open(path, errors="replace") as file:
-            return file.read()
-    except OSError:
-        return ""

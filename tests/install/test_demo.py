@@ -30,3 +30,7 @@ def test_on_an_older_kernel_it_says_why_not_and_shows_the_clean_room(tmp_path):
         assert "zlib.h: No such file" in demo.err
         survey = "/srv/cagework/.venv/bin/cagework survey -- head -c 0 /usr/include/zlib.h"
         assert "zlib1g-dev" in machine.run(survey, "alice")
+
+        machine.run("sysctl kernel.unprivileged_userns_clone=0")
+        assert "user namespace" in machine.attempt(survey, "alice").err
+        assert "zlib1g-dev" in machine.run(survey)
