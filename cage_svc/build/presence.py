@@ -14,6 +14,7 @@ class Presence:
         """In the `private` directories, as in all of a clean room, nothing shows but what the policy names."""
         self._private = private
         self._clean_room = clean_room
+        self._cleared: dict[bytes, bool] = {}
         self.kept_links = frozenset(job.view.kept_links)
         grants = job.policy.grants
         self._trees = {path for grant in grants if grant.access is not Access.LIST for path in grant.paths}
@@ -41,10 +42,13 @@ class Presence:
         return directory in self._closure
 
     def _is_cleared(self, path: bytes) -> bool:
-        for step in (path, *paths.ancestors(path)):
-            if step in self._trees or step in self._private:
-                return step not in self._trees
-        return self._clean_room
+        if path in self._trees or path in self._private:
+            return path not in self._trees
+        if path == b"/":
+            return self._clean_room
+        if (directory := paths.parent(path)) not in self._cleared:
+            self._cleared[directory] = self._is_cleared(directory)
+        return self._cleared[directory]
 
 
 def _with_ancestors(members: Iterable[bytes]) -> set[bytes]:

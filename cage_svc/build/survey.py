@@ -3,6 +3,7 @@
 import contextlib
 import errno
 import os
+from collections.abc import Iterator
 
 from cagework_core import contract
 from cagework_core.linux import inotify
@@ -23,7 +24,6 @@ class Survey:
             if error.errno != errno.ENOSPC:
                 raise
             self._gap = "the root has more directories than the sysctl fs.inotify.max_user_watches allows"
-        self._events.read()  # Our own listings.
 
     def drain(self) -> None:
         for watch, mask, name in self._events.read():
@@ -39,24 +39,30 @@ class Survey:
         return tuple(path for path in opened if path not in contract.MADE_UP), self._gap
 
     def _watch_all(self) -> None:
-        directories, root_device = [b""], os.stat(b"/").st_dev
-        on_root = {b""}
-        for directory in directories:  # It grows as we go.
-            try:
-                entries = list(os.scandir(directory or b"/"))
-            except (PermissionError, FileNotFoundError):
-                continue
-            below = [e.path for e in entries if e.is_dir(follow_symlinks=False) and e.path not in _UNWATCHED]
-            directories += below
-            if directory in on_root:  # Here files are mounted one by one, and report to no directory.
-                on_root.update(path for path in below if os.stat(path).st_dev == root_device)
-                for entry in entries:
-                    if entry.is_file(follow_symlinks=False):
-                        self._watch(entry.path)
-        for directory in directories:  # After the listings, which would fill the queue.
-            if directory not in on_root:
-                self._watch(directory)
+        for path in list(_places()):  # Listed first, since our own listings would fill the queue.
+            self._watch(path)
 
     def _watch(self, path: bytes) -> None:
         with contextlib.suppress(PermissionError, FileNotFoundError):  # The build cannot read it either.
             self._paths[self._events.add_watch(path, inotify.IN_OPEN)] = path
+
+
+def _places() -> Iterator[bytes]:
+    """The directories of the overlays, and the files that are mounted one by one, which report to no directory."""
+    pending, root_device = [b"/"], os.stat(b"/").st_dev
+    counting = set()  # File systems that are seen to count subdirectories in st_nlink, where 2 thus means none.
+    while pending:
+        try:
+            status = os.lstat(directory := pending.pop())
+            if is_overlay := status.st_dev != root_device:
+                yield directory
+                if status.st_nlink > 2:
+                    counting.add(status.st_dev)
+                elif status.st_nlink == 2 and status.st_dev in counting:
+                    continue
+            entries = list(os.scandir(directory))
+        except (PermissionError, FileNotFoundError):
+            continue
+        pending += [e.path for e in entries if e.is_dir(follow_symlinks=False) and e.path not in _UNWATCHED]
+        if not is_overlay:
+            yield from (entry.path for entry in entries if entry.is_file(follow_symlinks=False))

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import NamedTuple, NoReturn
 
 from cagework_core.errors import CageworkError
+from cagework_core.linux import process
 from cagework_core.text import show
 
 CANNOT_EXECUTE, NOT_FOUND, SETUP_FAILED = 126, 127, 125
@@ -59,6 +60,7 @@ def reset_signals(numbers: Iterable[int] = ()) -> None:
     for number in numbers or signal.valid_signals() - {signal.SIGKILL, signal.SIGSTOP}:
         signal.signal(number, signal.SIG_DFL)
     if not numbers:
+        process.reset_reserved_signals()
         signal.pthread_sigmask(signal.SIG_SETMASK, ())
 
 

@@ -4,7 +4,7 @@ import ctypes
 import os
 from collections.abc import Callable, Iterable, Sequence
 
-from cagework_core.linux.libc import NUMBERS, checked, libc, prctl, words
+from cagework_core.linux.libc import NUMBERS, checked, libc, prctl, syscall, words
 
 _PR_SET_PDEATHSIG = 1
 _PR_GET_DUMPABLE = 3
@@ -29,6 +29,12 @@ def set_dumpable(dumpable: bool) -> None:
 
 def set_thread_name(name: bytes) -> None:
     prctl(_PR_SET_NAME, name)
+
+
+def reset_reserved_signals() -> None:
+    """The C library keeps two signals from its callers, and its posix_spawn leaves them ignored."""
+    for number in (32, 33):
+        syscall("rt_sigaction", number, bytes(32), None, 8)
 
 
 def close_descriptors(keep: Iterable[int]) -> None:

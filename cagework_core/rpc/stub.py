@@ -15,6 +15,10 @@ _OPTIONS = [
     *status.MESSAGE_LIMITS,
     ("grpc.default_authority", "localhost"),
     ("grpc.enable_http_proxy", 0),
+    # gRPC's own retries can lose a stream whose server stops under it, which then never ends.
+    ("grpc.enable_retries", 0),
+    # Else a thread is started to receive each stream.
+    ("SingleThreadedUnaryStream", 1),
     # A shared connection would keep its back-off, and fail calls to a service that has since come back.
     ("grpc.use_local_subchannel_pool", 1),
     ("grpc.initial_reconnect_backoff_ms", 100),
