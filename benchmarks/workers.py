@@ -13,6 +13,7 @@ import cagework
 from benchmarks.measure import Figure, compare, timed
 from benchmarks.setting import SCRIPT, services_up
 from cagework.client import Client
+from cagework_core.values.worker import Signalled, SignalRequest
 
 # What `isolate` gives too: a read-only root, a /proc of its own, and usable devices. bwrap makes its namespaces anew
 # each time, while the service gives an emptied cage to the next worker.
@@ -35,6 +36,13 @@ def _against_bwrap(client: Client) -> Iterator[Figure]:
     _rate(ours)
     our_times, peer_times = zip(*[(_rested(ours), _rested(theirs)) for _ in range(101)], strict=True)
     yield Figure("spawn /bin/true, all namespaces", our_times, "s", peer, peer_times, at_most=0.5)
+
+    def least() -> None:
+        client.services.stub("cage").call("Signal", SignalRequest("", 0), Signalled)
+        os.waitpid(os.posix_spawn("/bin/true", ["true"], {}), 0)
+
+    floors, peer_times = zip(*[(_rested(least), _rested(theirs)) for _ in range(101)], strict=True)
+    yield Figure("its floor: an empty gRPC call, and /bin/true with no cage", floors, "s", peer, peer_times)
     our_rates, peer_rates = zip(*[(_rate(ours), _rate(theirs)) for _ in range(7)], strict=True)
     yield Figure("the same, back to back", our_rates, "/s", peer, peer_rates, at_least=1.3)
 

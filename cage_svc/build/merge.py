@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Callable, Container, Sequence
 
 from cage_svc.build.presence import Presence
-from cage_svc.build.stage import Stage, in_view
+from cage_svc.build.stage import Stage, in_view, mount_tmpfs
 from cagework_core import paths
 from cagework_core.linux import mounts
 from cagework_core.values.build import Layer
@@ -16,6 +16,7 @@ from cagework_core.values.build import Layer
 Sources = list[tuple[int, bytes]]
 
 _CROWD = 64
+_MANY, _BYTES_OF_AN_ENTRY, _WHITEOUTS_FOR_A_MOUNT = 1000, 48, 8  # Estimates, on which only speed depends.
 _MOST_GRAFTS = 60_000  # A namespace holds 100,000 mounts.
 _SHORTAGES = (errno.ENOMEM, errno.ENOSPC, errno.EMFILE, errno.ENFILE)  # They must not turn denials into absences.
 
@@ -28,6 +29,7 @@ class Merger:
         self._root, self._root_rank = layers[-1].source, len(layers) - 1
         self._grafts_left = _MOST_GRAFTS if graft else 0
         self._bound: dict[tuple[int, int], dict[bool, bytes]] = defaultdict(dict)
+        self._sparse: list[tuple[bytes, Sources, list[bytes]]] = []
         self._arriving: dict[bytes, Sources] = defaultdict(list)
         for rank, layer in enumerate(layers):
             self._arriving[layer.target].append((rank, layer.source))
@@ -40,6 +42,7 @@ class Merger:
 
     def lay_root(self) -> None:
         self._lay_entries(b"/", self._arriving[b"/"])
+        self._lay_sparse()
 
     def lay_path(self, path: bytes) -> None:
         """Lays one file, symlink or directory that `lay_root` withheld. Its parent must exist."""
@@ -47,6 +50,7 @@ class Merger:
         for directory in reversed(list(paths.ancestors(path))[:-1]):
             sources = self._merged(directory, _children(sources, os.path.basename(directory)))
         self._lay(path, _children(sources, os.path.basename(path)), special=True)
+        self._lay_sparse()
 
     def _lay(self, path: bytes, candidates: Sources, *, special: bool = False) -> None:
         self._make_entry(path, candidates, in_view(path), special=special)()
@@ -152,10 +156,28 @@ class Merger:
                     os.symlink(os.readlink(paths.join(self._root, path)), edited)
                 elif (path in self._passing or self._presence.edits(path)) and self._is_directory(path, candidates):
                     os.mkdir(edited)
-                    if path not in self._arriving:
+                    if path not in self._arriving and not self._put_off(path, candidates):
                         self._edit(path, self._merged(path, candidates), edited)
         if sources:
             self._copy_attributes(directory, sources, upper)
+
+    def _put_off(self, directory: bytes, candidates: Sources) -> bool:
+        """Where a few files stay among thousands, as of manual pages, mounting those beats hiding the rest."""
+        sources = self._merged(directory, candidates)
+        entries = sum(os.lstat(source).st_size for _, source in sources) // _BYTES_OF_AN_ENTRY
+        survivors = self._presence.survivors(directory) if entries > _MANY and directory not in self._passing else None
+        if survivors is None or len(survivors) * _WHITEOUTS_FOR_A_MOUNT > entries:
+            return False
+        self._sparse.append((directory, sources, survivors))
+        return True
+
+    def _lay_sparse(self) -> None:
+        while self._sparse:
+            directory, sources, survivors = self._sparse.pop()
+            mount_tmpfs(in_view(directory))
+            for path in survivors:
+                self._lay(path, _children(sources, os.path.basename(path)))
+            self._copy_attributes(directory, sources, in_view(directory))
 
     def _copy_attributes(self, directory: bytes, sources: Sources, target: bytes) -> None:
         status = os.stat(sources[-1][1])

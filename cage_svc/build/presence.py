@@ -41,6 +41,14 @@ class Presence:
         """Whether anything that the policy names is at or below the directory."""
         return directory in self._closure
 
+    def survivors(self, directory: bytes) -> list[bytes] | None:
+        """All that a clean room shows of a directory that it clears. None for any other directory."""
+        if not (self._clean_room and self._is_cleared(directory)):
+            return None
+        prefix = directory + b"/"
+        below = (path for path in self._closure if path.startswith(prefix))
+        return sorted(path for path in below if paths.parent(path) == directory and self.shows(path))
+
     def _is_cleared(self, path: bytes) -> bool:
         if path in self._trees or path in self._private:
             return path not in self._trees

@@ -1,6 +1,7 @@
 """Finds the command, runs it, and turns every failure into one line and an exit status."""
 
 import argparse
+import gc
 import importlib
 import io
 import os
@@ -85,6 +86,7 @@ def main() -> "NoReturn":
             status = _WRAPPER_FAILED
         else:
             status = _BAD_INPUT if isinstance(error, BadInput) else _FAILED
+    gc.freeze()  # Else the interpreter's exit would look for garbage in every module that was imported.
     sys.exit(status)
 
 

@@ -2,6 +2,7 @@
 
 import shutil
 import subprocess
+import time
 
 import pytest
 
@@ -28,6 +29,33 @@ def test_all_that_is_present_can_be_read(shell):
     find = "find / -path /proc -prune -o -path /dev -prune -o -type f -perm -004 -print0 2>/dev/null"
     outcome = shell(f"{find} | xargs -0 head -qc 0; cc --version", base="build-essential", method="cleanroom")
     assert (outcome.exit_status, shell.log[:3]) == (0, "cc ")
+
+
+def test_a_few_declared_files_among_thousands(shell, outside):
+    for number in range(3000):
+        write(outside / f"many/an-undeclared-file-with-a-long-name-{number}", "")
+    kept = [write(outside / "many/kept", "a\n"), write(outside / "many/below/kept", "b\n")]
+    write(outside / "many/below/other", "")
+    shell(
+        f"cd {outside}/many; find . | sort; cat kept below/kept", *(f"ro {path}" for path in kept), method="cleanroom"
+    )
+    assert shell.log.split() == [".", "./below", "./below/kept", "./kept", "a", "b"]
+
+
+def test_a_link_that_comes_or_goes_is_noticed(shell, outside):
+    target, other = write(outside / "target", ""), write(outside / "other", "")
+
+    def listed():
+        time.sleep(0.1)  # What has only just changed is never cached.
+        shell(f"ls {outside}", f"ro {target}", method="cleanroom")
+        return shell.log.split()
+
+    assert listed() == listed() == ["target"]
+    (outside / "link").symlink_to(target)
+    assert listed() == ["link", "target"]
+    (outside / "link").unlink()
+    (outside / "link").symlink_to(other)
+    assert listed() == ["target"]
 
 
 def test_it_gives_the_commands_status(services, src):
