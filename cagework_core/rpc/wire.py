@@ -11,11 +11,13 @@ from google.protobuf import message_factory
 from google.protobuf.message import Message
 
 from cagework_core.errors import BadInput
+from cagework_core.values.policy import Policy
 
 Value = TypeVar("Value")
 Convert = Callable[[Any], Any]
 
 _SLICE = 256
+_POLICIES = 4  # A daemon sends the same policy with each Spawn, so the last few are converted only once.
 
 
 def encoder(kind: Any, descriptor: Any) -> Callable[[Any], bytes]:
@@ -25,6 +27,9 @@ def encoder(kind: Any, descriptor: Any) -> Callable[[Any], bytes]:
         for name, annotation in kind.__annotations__.items()
         if get_origin(annotation) is tuple and (field := descriptor.fields_by_name[name]).message_type
     }
+
+    if kind is Policy:
+        return lambda value: fields(value).SerializeToString()
 
     def encode(value: Any) -> bytes:
         """Messages joined end to end merge, so a long list goes in slices. Whole, it would take 5 times its size."""
@@ -55,7 +60,8 @@ def _numbers(kind: type[Enum], field: Any) -> dict[Enum, int]:
 
 
 @functools.cache
-def _to_fields(kind: Any, descriptor: Any) -> Callable[[Any], dict[str, Any]]:
+def _to_fields(kind: Any, descriptor: Any) -> Convert:
+    """To what a message's constructor takes for it: its fields by name, or a finished message."""
     converters: dict[str, Convert] = {}
     for name, annotation in kind.__annotations__.items():
         field, element = descriptor.fields_by_name[name], _element(annotation)
@@ -70,13 +76,24 @@ def _to_fields(kind: Any, descriptor: Any) -> Callable[[Any], dict[str, Any]]:
                 fields[name] = converter(fields[name])
         return fields
 
+    if kind is Policy:
+        message_class = message_factory.GetMessageClass(descriptor)
+        return functools.lru_cache(_POLICIES)(lambda value: message_class(**convert(value)))
     return convert
 
 
 @functools.cache
 def _from_message(kind: Any, descriptor: Any) -> Convert:
     readers = [_reader(kind, descriptor.fields_by_name[name]) for name in kind._fields]
-    return lambda message: kind._make([read(message) for read in readers])
+
+    def convert(message: Message) -> Any:
+        return kind._make([read(message) for read in readers])
+
+    if kind is Policy:
+        parse = message_factory.GetMessageClass(descriptor).FromString
+        known = functools.lru_cache(_POLICIES)(lambda data: convert(parse(data)))
+        return lambda message: known(message.SerializeToString())
+    return convert
 
 
 def _reader(kind: Any, field: Any) -> Convert:
