@@ -108,24 +108,24 @@ class RootFS:
                 raise BadInput(f"{show(path)}: {error.strerror}") from None
 
     def _walk(
-        self, node: _Node, links: tuple[bytes, ...], todo: list[bytes], follow: bool, asked: bytes
+        self, node: _Node, links: tuple[bytes, ...], pending: list[bytes], follow: bool, asked: bytes
     ) -> tuple[_Node, tuple[bytes, ...], list[bytes]]:
-        """Takes names off the end of `todo`. Gives the last node reached, and the names left if one was missing."""
-        while todo:
-            name = todo.pop()
+        """Takes names off the end of `pending`. Gives the last node reached, and the names left if one was missing."""
+        while pending:
+            name = pending.pop()
             if name in (b"", b"."):
                 continue
             if not stat.S_ISDIR(node.mode):
-                return node, links, [name, *reversed(todo)]
+                return node, links, [name, *reversed(pending)]
             child = node.parent if name == b".." else node.children.get(name) or self._look_up(node, name)
             if not child.mode:
-                return node, links, [name, *reversed(todo)]
-            if stat.S_ISLNK(child.mode) and (todo or follow):
+                return node, links, [name, *reversed(pending)]
+            if stat.S_ISLNK(child.mode) and (pending or follow):
                 if len(links) == MAX_LINKS:
                     raise BadInput(f"{show(asked)}: too many levels of symbolic links, at {show(child.real)}")
                 links += (child.real,)
                 target = os.readlink(child.host)
-                todo += reversed(target.split(b"/"))
+                pending += reversed(target.split(b"/"))
                 node = self._top if target.startswith(b"/") else node
             else:
                 node = child
@@ -189,15 +189,15 @@ class RootFS:
 
 
 def _placements(bare: RootFS, layer: bytes, place: bytes) -> Iterator[tuple[bytes, bytes]]:
-    todo = [(layer, place, True)]
-    while todo:
-        host, path, whole = todo.pop()
+    pending = [(layer, place, True)]
+    while pending:
+        host, path, whole = pending.pop()
         found = bare.resolve(path)
         if whole or found.links:
             yield host, found.real
         if stat.S_ISDIR(found.mode):  # Only where the root has a directory can it have a symlink further down.
             below = (entry for entry in _scan(host) if entry.is_dir(follow_symlinks=False))
-            todo += ((entry.path, os.path.join(found.real, entry.name), False) for entry in below)
+            pending += ((entry.path, os.path.join(found.real, entry.name), False) for entry in below)
 
 
 def _directory(path: bytes, role: str) -> bytes:

@@ -108,9 +108,9 @@ def _anchors(entry: Expectation, fs: RootFS) -> Iterator[Anchor]:
     if _is_peer(entry):
         return
     seen: set[Anchor] = set()
-    todo = [(b"/", globs.names_of(entry.pattern))]
-    while todo:
-        start, patterns = todo.pop()
+    pending = [(b"/", globs.names_of(entry.pattern))]
+    while pending:
+        start, patterns = pending.pop()
         plain = next((at for at, name in enumerate(patterns) if globs.has_magic(name)), len(patterns))
         written, patterns = join(start, b"/".join(patterns[:plain])), patterns[plain:]
         try:
@@ -127,4 +127,4 @@ def _anchors(entry: Expectation, fs: RootFS) -> Iterator[Anchor]:
             yield real, patterns
         for name in names:
             if patterns[0] != b"**" and globs.matches_name(patterns[0], name):
-                todo.append((join(real, name), patterns[1:]))
+                pending.append((join(real, name), patterns[1:]))

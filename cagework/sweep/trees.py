@@ -36,14 +36,14 @@ def names_in(directory: bytes) -> list[bytes]:
 
 def walk(top: bytes, skipped: Container[bytes] = ()) -> Iterator[tuple[bytes, os.stat_result | None]]:
     """The top and all below it, in a fixed order. No symlink is followed."""
-    todo = [top]
-    while todo:
-        path = todo.pop()
+    pending = [top]
+    while pending:
+        path = pending.pop()
         status = status_of(path)
         yield path, status
         if status and stat.S_ISDIR(status.st_mode):
             prefix = path.rstrip(b"/") + b"/"
-            todo += [child for name in names_in(path) if (child := prefix + name) not in skipped]
+            pending += [child for name in names_in(path) if (child := prefix + name) not in skipped]
 
 
 def tree_digest(top: bytes, skipped: Container[bytes] = ()) -> bytes:

@@ -56,9 +56,9 @@ def configured_folders(fs: RootFS, path: bytes) -> list[bytes]:
     folders: dict[bytes, None] = {}
     seen = set()
     lookups = 0
-    todo = [(True, path)]
-    while todo:
-        is_include, text = todo.pop()
+    pending = [(True, path)]
+    while pending:
+        is_include, text = pending.pop()
         if not is_include:
             folders[text] = None
             continue
@@ -72,7 +72,7 @@ def configured_folders(fs: RootFS, path: bytes) -> list[bytes]:
             found = fs.resolve(match)
             if stat.S_ISREG(found.mode) and found.real not in seen:
                 seen.add(found.real)
-                todo += reversed(_lines(fs.read(match, MAX_CONFIGURATION), os.path.dirname(match)))
+                pending += reversed(_lines(fs.read(match, MAX_CONFIGURATION), os.path.dirname(match)))
     return list(folders)
 
 

@@ -10,10 +10,10 @@ from policy_svc.cache import Watch
 
 def walk(tree: bytes, watch: Watch) -> Iterator[tuple[bytes, "os.DirEntry[bytes]"]]:
     """Each entry with its path from the tree's top, a directory before its contents. No symlink is followed."""
-    todo = [tree]
+    pending = [tree]
     start = len(tree.rstrip(b"/"))
-    while todo:
-        watch(folder := todo.pop())
+    while pending:
+        watch(folder := pending.pop())
         try:
             entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
         except OSError as error:
@@ -21,4 +21,4 @@ def walk(tree: bytes, watch: Watch) -> Iterator[tuple[bytes, "os.DirEntry[bytes]
         for entry in entries:
             yield entry.path[start:], entry
             if entry.is_dir(follow_symlinks=False):
-                todo.append(entry.path)
+                pending.append(entry.path)

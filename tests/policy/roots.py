@@ -80,12 +80,12 @@ def rules(job, access=Access.RO) -> set[str]:
 def readable(job) -> set[str]:
     """The regular files that those rules cover."""
     fs = RootFS(job.view.root, job.view.layers)
-    found, todo = set(), list(map(os.fsencode, rules(job)))
-    while todo:
-        entry = fs.resolve(path := todo.pop(), follow=False)
+    found, pending = set(), list(map(os.fsencode, rules(job)))
+    while pending:
+        entry = fs.resolve(path := pending.pop(), follow=False)
         assert entry.mode and not entry.links, path
         if os.path.isdir(entry.host) and not os.path.islink(entry.host):
-            todo += (join(path, name) for name in fs.listdir(path))
+            pending += (join(path, name) for name in fs.listdir(path))
         elif not os.path.islink(entry.host):
             found.add(os.fsdecode(path))
     return found
