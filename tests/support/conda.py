@@ -3,7 +3,9 @@
 import shutil
 from pathlib import Path
 
-from tests.support.apt import CACHE, MaterialError, once, run
+import pytest
+
+from tests.support.apt import CACHE, once, run
 
 
 def program(name) -> Path:
@@ -11,7 +13,7 @@ def program(name) -> Path:
 
     def fetch(folder):
         if not shutil.which("micromamba"):
-            raise MaterialError(f"{name} comes from conda-forge: install micromamba (https://mamba.readthedocs.io)")
+            pytest.skip(f"{name} comes from conda-forge, which takes micromamba")
         places = ("--root-prefix", CACHE / "conda/root", "--prefix", folder / "env")
         run("micromamba", "create", "--yes", "--quiet", *places, "--override-channels", "-c", "conda-forge", name)
 
