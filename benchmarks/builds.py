@@ -22,7 +22,7 @@ _NETLINK_AUDIT = 9
 def run() -> Iterator[Figure]:
     source = debian_source("libgpg-error")
     with services_up(), cagework.connect() as client:
-        yield _overhead(client, source)
+        yield from _overhead(client, source)
         yield from _verdict_delay(client)
         yield _survey(client, source)
         yield from _clean_room(client)
@@ -37,16 +37,19 @@ def _bare(source: Path, script: str, *prefix: str) -> float:
         return timed(lambda: subprocess.run(command, cwd=copy, env=env, capture_output=True, check=True))
 
 
-def _overhead(client: Client, source: Path) -> Figure:
+def _overhead(client: Client, source: Path) -> Iterator[Figure]:
     script = "./configure && make && make -C tests check TESTS="
 
-    def caged() -> None:
+    def caged(script: str = script) -> None:
         report = client.check(["sh", "-ec", script], src=source, base="build-essential", deps=_TOOLS, output=quiet)
         if report.exit_status or report.verdict == "no_evidence":
             raise RuntimeError(f"the caged build did not run to its end: {report.reason}")
 
+    caged("true")
     ours, bare = zip(*[(timed(caged), _bare(source, script)) for _ in range(7)], strict=True)
-    return Figure("libgpg-error: a whole check", ours, "s", "the bare build", bare, at_most=1.03)
+    yield Figure("libgpg-error: a whole check", ours, "s", "the bare build", bare, at_most=1.03)
+    idle = [timed(lambda: caged("true")) for _ in bare]
+    yield Figure("Of that, what cagework does before and after the command", idle, "s", "the bare build", bare)
 
 
 # All that the bare build finds and uses, so that the two do the same work.
