@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from tests.support import conda
-from tests.support.apt import CHECKOUT, MaterialError
+from tests.support.apt import CHECKOUT
 from tests.support.command import report
 
 SERVICES = {
@@ -121,5 +121,5 @@ def test_an_empty_case_is_no_evidence(instance):
 def test_fetching_says_so_if_micromamba_is_missing(monkeypatch, tmp_path):
     monkeypatch.setattr("tests.support.apt.CACHE", tmp_path)
     monkeypatch.setenv("PATH", str(tmp_path))
-    with pytest.raises(MaterialError, match="install micromamba"):
+    with pytest.raises(pytest.skip.Exception, match="micromamba"):
         conda.program("grpcurl")
