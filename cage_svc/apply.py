@@ -4,6 +4,7 @@ import errno
 import os
 import resource
 import stat
+from collections.abc import Callable
 from typing import NamedTuple
 
 from cage_svc.plan import Plan
@@ -73,15 +74,19 @@ def sing(canary: bytes, directory: int) -> None:
     raise CageworkError("the canary could be read, so the cage is not in force")
 
 
-def seal(plan: Plan, *, password: int = 0) -> None:
-    """The last step, so that a profile need not allow our own set-up calls."""
-    program = with_password(plan.program, plan.password_at, password)
-    for number, value in plan.limits:
-        # A limit is an upper bound, so one that the host has set lower stays.
-        bounds = [most for most in (value, resource.getrlimit(number)[1]) if most != resource.RLIM_INFINITY]
-        if bounds:
-            resource.setrlimit(number, (min(bounds), min(bounds)))
-    seccomp.install_filter(program, plan.filter_flags)
+def ready_seal(plan: Plan, password: int = 0) -> Callable[[], None]:
+    """Returns the last step. It is last so that a profile need not allow our own set-up calls."""
+    install = seccomp.ready_filter(with_password(plan.program, plan.password_at, password), plan.filter_flags)
+
+    def seal() -> None:
+        for number, value in plan.limits:
+            # A limit is an upper bound, so one that the host has set lower stays.
+            bounds = [most for most in (value, resource.getrlimit(number)[1]) if most != resource.RLIM_INFINITY]
+            if bounds:
+                resource.setrlimit(number, (min(bounds), min(bounds)))
+        install()
+
+    return seal
 
 
 def with_password(program: bytes, places: tuple[tuple[int, int], ...], password: int) -> bytes:

@@ -97,7 +97,7 @@ class BuildRun:
         if self._request.mode is Mode.CHECK:
             apply.sing(canary, offstage)
         program = command.find_program(self._job.command[0], env)
-        apply.seal(self._plan)
+        apply.ready_seal(self._plan)()
         command.execute(program, self._job.command, env)
 
 

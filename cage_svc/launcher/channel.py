@@ -44,9 +44,13 @@ def load(data: bytes) -> Any:
     return _ValuesOnly(io.BytesIO(data)).load()
 
 
-def send(channel: socket.socket, value: object, descriptors: Sequence[int] = (), *, flags: int = 0) -> None:
+def frame(value: object) -> bytes:
     data = dump(value)
-    data = _LENGTH.pack(len(data)) + data
+    return _LENGTH.pack(len(data)) + data
+
+
+def send(channel: socket.socket, value: object, descriptors: Sequence[int] = (), *, flags: int = 0) -> None:
+    data = frame(value)
     sent = socket.send_fds(channel, [data], descriptors) if descriptors else 0
     if sent < len(data):
         channel.sendall(data[sent:], flags)
@@ -68,7 +72,7 @@ def receive_with_descriptors(channel: socket.socket) -> tuple[Any, list[int]]:
     return receive(channel, start), descriptors
 
 
-def is_readable(channel: socket.socket, *, milliseconds: int = 0) -> bool:
+def is_readable(channel: socket.socket | int, *, milliseconds: int = 0) -> bool:
     events = select.poll()
     events.register(channel, select.POLLIN)
     return bool(events.poll(milliseconds))

@@ -36,8 +36,9 @@ def run(plan: Plan | None, program: bytes, words: Sequence[bytes], descriptors: 
         if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
             signal.signal(signal.SIGINT, signal.SIG_DFL)
         signal.pthread_sigmask(signal.SIG_SETMASK, mask)
+        execute = entry.Door(plan).ready(program, words, env)
         if not plan:
-            entry.execute(None, program, words, env)
+            execute()
         if plan.namespaces and not isolated:
             entry.unshare(plan.namespaces)
             mounts.furnish(plan)
@@ -49,7 +50,8 @@ def run(plan: Plan | None, program: bytes, words: Sequence[bytes], descriptors: 
         entry.allow_standard(ruleset, entry.standard_rights())
         capabilities.drop_capabilities()
         _die_with_parent(report)
-        entry.execute(plan, program, words, env, lambda: apply.restrict(plan, ruleset))
+        apply.restrict(plan, ruleset)
+        execute()
 
     isolated = plan is not None and bool(plan.namespaces & namespaces.CLONE_NEWPID)
     if not plan or not isolated:

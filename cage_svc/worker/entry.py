@@ -67,21 +67,26 @@ def allow_standard(ruleset: landlock.Ruleset, rights: dict[int, int]) -> None:
                 raise
 
 
-def execute(
-    plan: Plan | None,
-    program: bytes,
-    command: Sequence[bytes],
-    env: Sequence[bytes],
-    restrict: Callable[[], None] = lambda: None,
-) -> NoReturn:
-    """The filter admits this execve by a password that dies with this process's memory."""
-    password = int.from_bytes(os.urandom(8), signed=True)
-    execve = process.ready_execve(program, command, env, password)
-    if plan:
-        restrict()
-        apply.seal(plan, password=password)
-    try:
-        execve()
-    except OSError as error:
-        raise not_executed(program, error) from None
-    raise CageworkError("the policy makes execve return without executing")
+class Door:
+    """The way from this process into a worker. No plan is no cage.
+
+    The filter admits one execve, by a password that dies with this process's memory.
+    """
+
+    def __init__(self, plan: Plan | None) -> None:
+        self._password = int.from_bytes(os.urandom(8), signed=True)
+        self._seal = apply.ready_seal(plan, self._password) if plan else lambda: None
+
+    def ready(self, program: bytes, command: Sequence[bytes], env: Sequence[bytes]) -> Callable[[], NoReturn]:
+        """Returns the last step, which comes after Landlock's."""
+        execve = process.ready_execve(program, command, env, self._password)
+
+        def execute() -> NoReturn:
+            self._seal()
+            try:
+                execve()
+            except OSError as error:
+                raise not_executed(program, error) from None
+            raise CageworkError("the policy makes execve return without executing")
+
+        return execute

@@ -87,7 +87,7 @@ def _enter_namespaces(plan: Plan) -> landlock.Ruleset:
 def _finish(plan: Plan, ruleset: landlock.Ruleset) -> None:
     capabilities.drop_capabilities()
     apply.restrict(plan, ruleset)
-    apply.seal(plan)
+    apply.ready_seal(plan)()
 
 
 def _rehearse(steps: Callable[[], object]) -> None:

@@ -2,6 +2,7 @@
 
 import contextlib
 import fcntl
+import io
 import os
 import resource
 import signal
@@ -12,7 +13,7 @@ from typing import NamedTuple, NoReturn
 from cage_svc import apply
 from cage_svc.launcher import channel, command
 from cage_svc.plan import Plan
-from cage_svc.worker import entry, mounts, opt_out
+from cage_svc.worker import entry, heir, mounts, opt_out
 from cage_svc.worker.freshness import Freshness
 from cagework_core.errors import BadInput, CageworkError, Exhausted, Unsupported
 from cagework_core.linux import landlock, process
@@ -21,7 +22,7 @@ from cagework_core.values.worker import Ended, Launch
 
 HIGHEST_DESCRIPTOR = 1023
 
-# A report is the pid on a line and then, if the launch failed, a byte for the kind of failure and its words.
+# A report is two pids on a line and then, if the launch failed, a byte for the kind of failure and its words.
 _ERRORS = (CageworkError, BadInput, Unsupported, Exhausted)
 _SAMPLE = channel.dump(Launch((b"name",), b"/program", (b"NAME=value",), b"/"))
 
@@ -39,11 +40,15 @@ class Waiting(NamedTuple):
 def await_launch(cage: Waiting, caller: socket.socket, report: int) -> NoReturn:
     try:
         process.set_parent_death_signal(signal.SIGKILL)
-        os.write(report, os.readlink(b"self", dir_fd=cage.host_proc) + b"\n")
+        has_time = not channel.is_readable(caller)
+        its_heir = heir.appoint(report) if has_time and heir.is_possible(cage.plan) else 0
+        os.write(report, b"%s %d\n" % (os.readlink(b"self", dir_fd=cage.host_proc), its_heir))
         os.setsid()
         signal.set_wakeup_fd(-1)
         command.reset_signals((signal.SIGINT, signal.SIGTERM, signal.SIGPIPE))  # Those that the launcher ignores.
-        _warm_up(cage, caller)
+        door, null = entry.Door(cage.plan), os.open(os.devnull, os.O_RDWR)
+        if cage.plan and not channel.is_readable(caller):
+            _rehearse(cage, door, null)
         launch, descriptors = channel.receive_with_descriptors(caller)
         while not isinstance(launch, Launch):  # A signal that came too late for the worker before.
             launch, descriptors = channel.receive_with_descriptors(caller)
@@ -54,7 +59,8 @@ def await_launch(cage: Waiting, caller: socket.socket, report: int) -> NoReturn:
             opt_out.announce(cage.unconfined, launch.command)
         floor = max((2, *launch.descriptors)) + 1
         report = _lift(report, floor)
-        _become_worker(cage, launch, descriptors, floor, report)
+        wanted = dict.fromkeys((0, 1, 2), null) | dict(zip(launch.descriptors, descriptors, strict=True))
+        _become_worker(cage, door, launch, wanted, floor, report)
     except command.NotStarted as error:
         os.write(report, bytes([error.status]) + str(error).encode())
     except Exception as error:
@@ -64,23 +70,27 @@ def await_launch(cage: Waiting, caller: socket.socket, report: int) -> NoReturn:
         os._exit(command.SETUP_FAILED)
 
 
-def read_report(report: bytes) -> tuple[int, Ended | None]:
-    """The worker's pid on the host, and the ending if it could not be executed. Other failures are raised."""
-    pid, _, failure = report.partition(b"\n")
-    if failure and failure[0] < len(_ERRORS):
+def read_pids(report: io.BufferedReader) -> tuple[int, int]:
+    """The worker's pid on the host, and its heir's in the cage. They come ahead of the launch, and 0 is none."""
+    host_pid, its_heir = map(int, report.readline().split()) if report.peek(1)[:1].isdigit() else (0, 0)
+    return host_pid, its_heir
+
+
+def explain(failure: bytes, status: int) -> Ended:
+    """The ending of a process whose program could not be executed. Any other reason is raised."""
+    if not failure:
+        raise CageworkError(f"the worker's process ended before it executed its program, with status {status}")
+    if failure[0] < len(_ERRORS):
         raise _ERRORS[failure[0]](failure[1:].decode())
-    return int(pid), Ended(failure[0], failure=failure[1:].decode()) if failure else None
+    return Ended(failure[0], failure=failure[1:].decode())
 
 
-def _warm_up(cage: Waiting, caller: socket.socket) -> None:
+def _rehearse(cage: Waiting, door: entry.Door, null: int) -> None:
     """After a fork, the first use of each page copies it. That is most of a launch's time, and can be spent now."""
-    if channel.is_readable(caller):
-        return
     _validate(launch := channel.load(_SAMPLE), 0)
-    process.ready_execve(launch.program, launch.command, launch.env, int.from_bytes(os.urandom(4)))
-    os.close(_lift(0, max((2, *launch.descriptors)) + 1))
-    if cage.plan:
-        apply.with_password(cage.plan.program, cage.plan.password_at, 0)
+    door.ready(launch.program, launch.command, launch.env)
+    _place(dict.fromkeys((0, 1, 2), null), max((2, *launch.descriptors)) + 1)
+    _enter_directory(launch)
     if cage.freshness:
         cage.freshness.stamps.hold()
 
@@ -98,52 +108,56 @@ def _validate(launch: Launch, handed_over: int) -> None:
         raise BadInput(f"the descriptors' numbers must differ, and be at most {HIGHEST_DESCRIPTOR}")
 
 
-def _become_worker(cage: Waiting, launch: Launch, descriptors: list[int], floor: int, report: int) -> NoReturn:
+def _become_worker(
+    cage: Waiting, door: entry.Door, launch: Launch, wanted: dict[int, int], floor: int, report: int
+) -> NoReturn:
     plan, ruleset = cage.plan, cage.ruleset
-    if ruleset:
+    if ruleset and ruleset.descriptor < floor:
         ruleset.move_to(_lift(ruleset.descriptor, floor))
     offstage = None if cage.offstage is None else _lift(cage.offstage, floor)
-    _place(dict(zip(launch.descriptors, descriptors, strict=True)), floor)
+    _place(wanted, floor)
     ours = (report, offstage, ruleset.descriptor if ruleset else None)
-    process.close_descriptors({0, 1, 2, *launch.descriptors, *(number for number in ours if number is not None)})
+    process.close_descriptors({*wanted, *(number for number in ours if number is not None)})
     resource.setrlimit(resource.RLIMIT_NOFILE, command.OPEN_FILES)
-    try:
-        os.chdir(launch.directory or b"/")
-    except OSError as error:
-        raise BadInput(f"the working directory {show(launch.directory)}: {error.strerror}") from None
+    execute = door.ready(_enter_directory(launch), launch.command, launch.env)
     if 0 in launch.descriptors and os.isatty(0):
         with contextlib.suppress(PermissionError):  # It is another session's.
             fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-    path = [entry[5:] for entry in launch.env if entry.startswith(b"PATH=")]
-    program = launch.program or command.find_program(launch.command[0], {b"PATH": path[0]} if path else {})
     if not plan or not ruleset:
-        entry.execute(None, program, launch.command, launch.env)
+        execute()
 
     for number in launch.descriptors if plan.has_other_mounts else ():
         mounts.reopen(number)
     if launch.descriptors and (rights := entry.standard_rights()):
         ruleset = apply.prepare(plan).ruleset if cage.is_shared else ruleset
         entry.allow_standard(ruleset, rights)
-
-    def restrict(rules: landlock.Ruleset = ruleset) -> None:
-        if offstage is None:
-            apply.restrict(plan, rules)
-            return
+    if offstage is None:
+        apply.restrict(plan, ruleset)
+    else:
         os.mknod(canary := apply.canary_name(launch.nonce), 0o444, dir_fd=offstage)
-        apply.restrict(plan, rules)
+        apply.restrict(plan, ruleset)
         apply.sing(canary, offstage)
+    execute()
 
-    entry.execute(plan, program, launch.command, launch.env, restrict)
+
+def _enter_directory(launch: Launch) -> bytes:
+    """Returns the program, as it is named from there."""
+    try:
+        os.chdir(launch.directory or b"/")
+    except OSError as error:
+        raise BadInput(f"the working directory {show(launch.directory)}: {error.strerror}") from None
+    if launch.program:
+        return launch.program
+    path = [entry[5:] for entry in launch.env if entry.startswith(b"PATH=")]
+    return command.find_program(launch.command[0], {b"PATH": path[0]} if path else {})
 
 
 def _place(wanted: dict[int, int], floor: int) -> None:
     """Gives each descriptor its number."""
-    if unnamed := {0, 1, 2} - wanted.keys():
-        wanted = wanted | dict.fromkeys(unnamed, os.open(os.devnull, os.O_RDWR))
     for number, lifted in [(number, _lift(descriptor, floor)) for number, descriptor in wanted.items()]:
         os.dup2(lifted, number)
 
 
 def _lift(descriptor: int, floor: int) -> int:
-    """A copy that is out of the way of the numbers below the floor."""
-    return fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, floor)
+    """It, or a copy that is out of the way of the numbers below the floor."""
+    return descriptor if descriptor >= floor else fcntl.fcntl(descriptor, fcntl.F_DUPFD_CLOEXEC, floor)

@@ -12,7 +12,7 @@ from cage_svc import apply
 from cage_svc.launcher import channel, command
 from cage_svc.launcher.identity import Account, become
 from cage_svc.plan import Plan
-from cage_svc.worker import launch, mounts
+from cage_svc.worker import heir, launch, mounts
 from cage_svc.worker.freshness import Freshness
 from cagework_core.errors import Unavailable
 from cagework_core.linux import capabilities, landlock, namespaces, process
@@ -36,33 +36,51 @@ def supervise(cage: Cage, caller: socket.socket) -> Ended:
     waiting = _make_cage(cage)
     children = command.watch_children()
     while True:
-        ended = _run_one(cage.confinement, waiting, caller, children)
+        ended, its_heir = _run_one(cage.confinement, waiting, caller, children)
         if ended.failure or not (cage.plan and cage.plan.reusable):
             return ended
         channel.send(caller, Vacated(ended))
         channel.is_readable(caller, milliseconds=1)  # The answer's way to the caller needs the processors first.
+        if its_heir:
+            heir.dismiss(its_heir)
         waiting = waiting._replace(freshness=cage.freshness)
 
 
-def _run_one(confinement: Confinement, waiting: launch.Waiting, caller: socket.socket, children: int) -> Ended:
+def _run_one(
+    confinement: Confinement, waiting: launch.Waiting, caller: socket.socket, children: int
+) -> tuple[Ended, int]:
+    """The worker's ending, and its heir if that is still there."""
     reports, report = os.pipe()
     if (pid := namespaces.bare_fork()) == 0:
         launch.await_launch(waiting, caller, report)
     os.close(report)
     os.dup2(1, 2)  # /dev/null. A detached worker's supervisor must not hold the service's log open.
     marked = confinement.unconfined
-    channel.dump((Started(pid), Vacated(Ended(0)), launch.read_report(b"1\n")))  # Copies their pages ahead of time.
+    with open(reports, "rb") as pipe:
+        host_pid, its_heir = launch.read_pids(pipe)
+        started = channel.frame(Started(host_pid, unconfined=marked))
+        channel.frame(Vacated(Ended(0)))  # Copies the pages that this takes, while nobody waits.
+        failure = pipe.read()
+    if not _is_child(pid):  # Only its execve makes it an ordinary one.
+        return launch.explain(failure, namespaces.reap_bare(pid))._replace(unconfined=marked), its_heir
     try:
-        with open(reports, "rb", buffering=0) as pipe:
-            host_pid, failure = launch.read_report(pipe.readall())
-        if failure:
-            return failure._replace(unconfined=marked)
         with contextlib.suppress(OSError):  # The caller has gone, which the wait will find.
-            channel.send(caller, Started(host_pid, unconfined=marked))
+            caller.sendall(started)
+        if its_heir and not _ends_at_once(pid):
+            heir.dismiss(its_heir)
+            its_heir = 0
         status, timed_out = _wait(pid, confinement, caller, children)
     finally:
         _kill_descendants(pid)
-    return Ended(status if status >= 0 else 128 - status, max(-status, 0), timed_out, unconfined=marked)
+    return Ended(status if status >= 0 else 128 - status, max(-status, 0), timed_out, unconfined=marked), its_heir
+
+
+def _ends_at_once(pid: int) -> bool:
+    ending = os.pidfd_open(pid)
+    try:
+        return channel.is_readable(ending, milliseconds=2)
+    finally:
+        os.close(ending)
 
 
 def _make_cage(cage: Cage) -> launch.Waiting:

@@ -15,7 +15,7 @@ from cagework.profiles import OPTIONS, make_request, working_directory
 from cagework.runs import collect, open_watch
 from cagework.services import Services
 from cagework.workers.handover import fetch_ticket
-from cagework.workers.worker import Worker
+from cagework.workers.worker import SpawnCall, Worker
 from cagework_core.errors import BadInput, Unavailable
 from cagework_core.stamps import Stamps
 from cagework_core.values.derivation import ProfileRequest
@@ -114,14 +114,10 @@ class Spawner:
         try:
             if descriptors:
                 request = request._replace(ticket=fetch_ticket(cage.path, descriptors))
-            events = cage.stream("Spawn", request, SpawnEvent)
-            first = next(events, SpawnEvent())
+            call = SpawnCall(cage.stream("Spawn", request, SpawnEvent))
         except Unavailable:  # It is not tried again, since the command may have run.
             self._services.forget(cage)
             raise
-        if first.started is None:
-            events.close()
-            raise BadInput(first.ended.failure) if first.ended else Unavailable("the cage service did not answer")
 
         def gather() -> Evidence:
             if watch.gap is not Gap.NONE:
@@ -131,7 +127,7 @@ class Spawner:
 
         if watch.handle:
             abandon = weakref.finalize(gather, self._abandoned.append, watch.handle)
-        return Worker(request.launch.command, first.started, events, cage, gather)
+        return Worker(request.launch.command, call, cage, gather)
 
     def _resolve(self, request: ProfileRequest) -> Policy:
         """Asks again unless the answer depends on no policy file, and all its paths still lead to the same files."""

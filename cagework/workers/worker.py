@@ -1,56 +1,65 @@
 """A running worker, as its caller holds it."""
 
 import contextlib
+import queue
 import signal
 import subprocess
 import threading
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Self
 
 from cagework.workers.attempts import Attempts, read_attempts
-from cagework_core.errors import CageworkError, Unavailable
-from cagework_core.rpc.stub import Stub
+from cagework_core.errors import BadInput, CageworkError, Unavailable
+from cagework_core.rpc.stub import Replies, Stub
 from cagework_core.values.evidence import Evidence
 from cagework_core.values.worker import Ended, Signalled, SignalRequest, SpawnEvent, Started
 
 
-class _Call:
-    """The rest of a Spawn call. Closing it would kill the worker, so a thread of its own reads it to the end."""
+class SpawnCall:
+    """Closing it would kill the worker, so a thread of its own reads it to the end.
 
-    def __init__(self, events: Generator[SpawnEvent, None, None]) -> None:
+    That thread starts while the service is still at work on the request, so that the caller does not wait for it.
+    """
+
+    def __init__(self, events: Replies[SpawnEvent]) -> None:
+        """Returns once the worker has started."""
         self.over = threading.Event()
         self.ended: Ended | None = None
         self.failure: CageworkError = Unavailable("the cage service ended the call without the worker's status")
-        self._events = events
-        threading.Thread(target=self._read, daemon=True).start()
-
-    def _read(self) -> None:
+        first: queue.SimpleQueue[Started | None] = queue.SimpleQueue()
         try:
-            for event in self._events:
-                self.ended = event.ended
-                self.over.set()
+            threading.Thread(target=self._read, args=(events, first), daemon=True).start()
+            if (started := first.get()) is None:
+                raise BadInput(self.ended.failure) if self.ended else self.failure
+        except BaseException:
+            events.close()
+            raise
+        self.started = started
+
+    def _read(self, events: Replies[SpawnEvent], first: queue.SimpleQueue[Started | None]) -> None:
+        try:
+            for event in events:
+                if event.started:
+                    first.put(event.started)
+                else:
+                    self.ended = event.ended
+                    self.over.set()
         except CageworkError as error:
             self.failure = error
         finally:
             self.over.set()
+            first.put(None)
 
 
 class Worker:
     """Shaped like subprocess.Popen: `returncode` is negative for a signal. If the service is lost, waiting raises."""
 
-    def __init__(
-        self,
-        args: Sequence[bytes],
-        started: Started,
-        events: Generator[SpawnEvent, None, None],
-        cage: Stub,
-        collect: Callable[[], Evidence],
-    ) -> None:
+    def __init__(self, args: Sequence[bytes], call: SpawnCall, cage: Stub, collect: Callable[[], Evidence]) -> None:
         self.args = args
-        self.pid = started.pid
-        self.unconfined = started.unconfined  # The reason, if it has no cage.
-        self._handle = started.handle
-        self._call = _Call(events)
+        self.pid = call.started.pid
+        self.unconfined = call.started.unconfined  # The reason, if it has no cage.
+        self._handle = call.started.handle
+        self._call = call
         self._cage = cage
         self._collect = collect
         self._lock = threading.Lock()

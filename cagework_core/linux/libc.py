@@ -2,6 +2,7 @@
 
 import ctypes
 import os
+from collections.abc import Callable
 
 libc = ctypes.CDLL(None, use_errno=True)
 libc.syscall.restype = ctypes.c_long
@@ -55,6 +56,12 @@ def words(*arguments: object) -> list[object]:
 
 def syscall(name: str, *arguments: object, path: bytes | None = None) -> int:
     return checked(libc.syscall(*words(NUMBERS[name], *arguments)), name, path)
+
+
+def ready_syscall(name: str, *arguments: object, path: bytes | None = None) -> Callable[[], int]:
+    """For a call that someone will wait for: its arguments are converted now."""
+    converted = words(NUMBERS[name], *arguments)
+    return lambda: checked(libc.syscall(*converted), name, path)
 
 
 def prctl(option: int, *arguments: object) -> int:

@@ -16,11 +16,15 @@ CLONE_NEWPID = 0x20000000
 CLONE_NEWNET = 0x40000000
 ALL = CLONE_NEWNS | CLONE_NEWUTS | CLONE_NEWIPC | CLONE_NEWUSER | CLONE_NEWPID | CLONE_NEWNET
 
+_CLONE_VM, _CLONE_PARENT = 0x100, 0x8000
 _SIGCHLD = 17
+_WCLONE = -(1 << 31)
 _AF_INET, _SOCK_DGRAM = 2, 2
 _SIOCSIFFLAGS = 0x8914
 _SIOCSIFADDR = 0x8916
 _IFF_UP = 1
+
+_SLEEPERS_STACK = ctypes.create_string_buffer(32768)  # Room for the frame of a signal.
 
 _holding_gil = ctypes.PyDLL(None, use_errno=True)
 for _hook in ("PyOS_BeforeFork", "PyOS_AfterFork_Parent", "PyOS_AfterFork_Child"):
@@ -34,7 +38,7 @@ def unshare(flags: int) -> None:
 def clone(flags: int) -> int:
     """`os.fork` into new namespaces, so that the child itself is pid 1. Only for a process with one thread."""
     ctypes.pythonapi.PyOS_BeforeFork()
-    pid = _clone(flags)
+    pid = _clone(flags | _SIGCHLD)
     if pid == 0:
         ctypes.pythonapi.PyOS_AfterFork_Child()
     else:
@@ -43,12 +47,26 @@ def clone(flags: int) -> int:
 
 
 def bare_fork() -> int:
-    """`os.fork` without its hooks, which copy many pages. For a process with one thread, and a child that executes."""
+    """`os.fork` without its hooks, which copy many pages. For a process with one thread, and a child that executes.
+
+    The child has no exit signal until its execve gives it SIGCHLD. Till then only `reap_bare` can wait for it.
+    """
     return checked(_clone(0), "clone")
 
 
+def reap_bare(pid: int) -> int:
+    """The status, negative for a signal, of a child with no exit signal."""
+    return os.waitstatus_to_exitcode(os.waitpid(pid, _WCLONE)[1])
+
+
+def clone_sleeper() -> int:
+    """A sibling that shares this process's memory, has its exit signal, and is in `pause` until a signal ends it."""
+    top = ctypes.c_void_p(ctypes.addressof(_SLEEPERS_STACK) + len(_SLEEPERS_STACK) & ~15)
+    return checked(libc.clone(libc.pause, top, _CLONE_VM | _CLONE_PARENT, None), "clone")
+
+
 def _clone(flags: int) -> int:
-    pid: int = _holding_gil.syscall(*words(NUMBERS["clone"], flags | _SIGCHLD, 0, 0, 0, 0))
+    pid: int = _holding_gil.syscall(*words(NUMBERS["clone"], flags, 0, 0, 0, 0))
     return pid
 
 

@@ -4,7 +4,7 @@ import ctypes
 import os
 from collections.abc import Callable, Iterable, Sequence
 
-from cagework_core.linux.libc import NUMBERS, checked, libc, prctl, syscall, words
+from cagework_core.linux.libc import prctl, ready_syscall, syscall
 
 _PR_SET_PDEATHSIG = 1
 _PR_GET_DUMPABLE = 3
@@ -61,5 +61,4 @@ def count_threads() -> int:
 def ready_execve(program: bytes, command: Sequence[bytes], env: Sequence[bytes], password: int) -> Callable[[], int]:
     """An execve with the password as its sixth argument, which the kernel ignores and a filter can test."""
     vectors = [(ctypes.c_char_p * (len(strings) + 1))(*strings) for strings in (command, env)]
-    arguments = words(NUMBERS["execve"], program, *vectors, 0, 0, password)
-    return lambda: checked(libc.syscall(*arguments), "execve", program)
+    return ready_syscall("execve", program, *vectors, 0, 0, password, path=program)

@@ -1,7 +1,7 @@
 """Calling a service with plain values."""
 
-from collections.abc import Generator
-from typing import Any, TypeVar
+from collections.abc import Iterator
+from typing import Any, Generic, TypeVar
 
 import grpc
 
@@ -26,6 +26,24 @@ _OPTIONS = [
 ]
 
 
+class Replies(Generic[Reply]):
+    """Those of a call that is under way, as they come."""
+
+    def __init__(self, call: Any, service: str) -> None:
+        self._call = call
+        self._service = service
+
+    def __iter__(self) -> Iterator[Reply]:
+        try:
+            yield from self._call
+        except grpc.RpcError as error:
+            raise status.from_status(error, self._service) from None
+
+    def close(self) -> None:
+        """Cancels the call. Any thread may."""
+        self._call.cancel()
+
+
 class Stub:
     """A connection to one service. Failures are raised as cagework's own errors."""
 
@@ -43,15 +61,8 @@ class Stub:
             raise status.from_status(error, self.name) from None
         return answer
 
-    def stream(self, method: str, request: object, reply: type[Reply]) -> Generator[Reply, None, None]:
-        """The replies as they come. Closing the generator cancels the call."""
-        call = self._method(method, type(request), reply)(request)
-        try:
-            yield from call
-        except grpc.RpcError as error:
-            raise status.from_status(error, self.name) from None
-        finally:
-            call.cancel()
+    def stream(self, method: str, request: object, reply: type[Reply]) -> Replies[Reply]:
+        return Replies(self._method(method, type(request), reply)(request), self.name)
 
     def close(self) -> None:
         self.channel.close()

@@ -1,0 +1,67 @@
+"""The processes that wait in a cage made ahead of its worker."""
+
+import os
+import signal
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from tests.workers.helpers import alive, eventually, output, status_of
+
+
+def children(pid):
+    return set(map(int, subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, check=False).stdout.split()))
+
+
+def cages(client, **options):
+    """The supervisors of a confinement that has repeated, once each is at rest."""
+    found = set()
+    for _ in range(8):
+        worker = client.spawn(["sleep", "300"], **options)
+        found.add(int(status_of(worker.pid)["PPid"]))
+        worker.kill()
+        worker.wait()
+    found = set(filter(alive, found))
+    eventually(lambda: all(any(map(awaits_launch, children(pid))) for pid in found))
+    return found
+
+
+def awaits_launch(pid):
+    try:
+        return Path(f"/proc/{pid}/wchan").read_text().startswith("unix_stream")
+    except FileNotFoundError:
+        return False
+
+
+def test_an_heir_waits_with_the_worker_and_does_not_stay_beside_it(client):
+    supervisors = cages(client, isolate=True)
+    assert {len(children(pid)) for pid in supervisors} == {2}
+    worker = client.spawn(["sleep", "300"], isolate=True)
+    supervisor = int(status_of(worker.pid)["PPid"])
+    assert supervisor in supervisors
+    eventually(lambda: children(supervisor) == {worker.pid})
+    worker.kill()
+
+
+def test_the_heirs_of_short_workers_are_cleared_away(client):
+    supervisors = cages(client, isolate=True)
+    assert [client.spawn(["/bin/true"], isolate=True).wait() for _ in range(30)] == [0] * 30
+    eventually(lambda: {len(children(pid)) for pid in filter(alive, supervisors)} == {2})
+
+
+@pytest.mark.parametrize("options", [{}, {"isolate": True, "limits": {"nproc": 50}}])
+def test_there_is_no_heir_that_could_outlive_its_supervisor_or_be_counted(client, options):
+    assert {len(children(pid)) for pid in cages(client, **options)} == {1}
+
+
+@pytest.mark.parametrize("isolate", [False, True])
+def test_a_waiting_process_that_is_killed_costs_no_worker_its_answer(client, isolate):
+    policy = client.resolve_profile(ro=["/usr"], programs=["/bin/sh"])
+    waiting = [pid for cage in cages(client, resolved=policy, isolate=isolate) for pid in children(cage)]
+    assert waiting
+    for pid in waiting:
+        os.kill(pid, signal.SIGKILL)
+    eventually(lambda: not any(map(alive, waiting)))
+    found = [output(client, ["sh", "-c", f"echo {n}; exit {n}"], resolved=policy, isolate=isolate) for n in range(8)]
+    assert found == [(n, f"{n}\n") for n in range(8)]
