@@ -15,7 +15,8 @@ from cagework_core.values.evidence import Denial
 from policy_svc.attribution import READING, Attributor
 from policy_svc.derivation import Derivation
 from policy_svc.drop_ins import undeclared_drop_ins
-from policy_svc.elf.closure import closure
+from policy_svc.elf.closure import loaded_by
+from policy_svc.elf.image import Images
 from policy_svc.places import CONTRACT_GRANTS, readable_by
 from policy_svc.probes import perhaps_probed
 from policy_svc.providers.provider import Dependency
@@ -137,10 +138,11 @@ def _collateral(expected: Set[bytes], probed: Set[bytes], used: Iterable[bytes],
 
     If the build needs one of them after all, the enforcing build says so.
     """
-    collateral = _loaded(fs, (path for path in expected if _may_load(path, fs))).union(probed)
+    images = Images(fs)
+    collateral = loaded_by(images, (path for path in expected if _may_load(path, fs))).union(probed)
     if not collateral - expected:
         return set()
-    return collateral - _loaded(fs, (path for path in used if path not in collateral and _may_load(path, fs)))
+    return collateral - loaded_by(images, (path for path in used if path not in collateral and _may_load(path, fs)))
 
 
 def _parts_of_modules(expected: Set[bytes], used: Iterable[bytes], fs: RootFS) -> set[bytes]:
@@ -155,11 +157,3 @@ def _parts_of_modules(expected: Set[bytes], used: Iterable[bytes], fs: RootFS) -
 
 def _may_load(path: bytes, fs: RootFS) -> bool:
     return b".so" in os.path.basename(path) or bool(fs.resolve(path).mode & 0o111)
-
-
-def _loaded(fs: RootFS, programs: Iterable[bytes]) -> set[bytes]:
-    files: set[bytes] = set()
-    for program in programs:
-        with contextlib.suppress(BadInput):
-            files.update(file.path for file in closure(fs, [program]).files)
-    return files

@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import cagework
+from tests.support import musl_root
 from tests.support.builds import Shell
 from tests.support.instance import up
 
@@ -68,3 +69,9 @@ def pytest_runtest_makereport(item, call):
     if report.skipped and os.environ.get("CI"):
         report.outcome, report.longrepr = "failed", f"a skipped test is a failure in CI: {report.longrepr}"
     return report
+
+
+@pytest.fixture
+def root(tmp_path):
+    """A small root of the test's own."""
+    return shutil.copytree(musl_root.build(), tmp_path / "root", symlinks=True)

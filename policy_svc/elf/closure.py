@@ -1,5 +1,6 @@
 """The runtime closure of programs: all that the kernel and the loader open to start them."""
 
+import contextlib
 import stat
 from collections import deque
 from collections.abc import Iterable, Mapping
@@ -41,7 +42,20 @@ class Closure(NamedTuple):
 
 def closure(fs: RootFS, programs: Iterable[bytes], env: Mapping[bytes, bytes] | None = None) -> Closure:
     """Each program is a path in the root. `env` is what they will run with: PATH and LD_LIBRARY_PATH count."""
-    walk = _Walk(Images(fs))
+    return _closure(Images(fs), programs, env)
+
+
+def loaded_by(images: Images, programs: Iterable[bytes]) -> set[bytes]:
+    """The files in the closures of those programs that have one."""
+    files: set[bytes] = set()
+    for program in programs:
+        with contextlib.suppress(BadInput):
+            files.update(file.path for file in _closure(images, [program], None).files)
+    return files
+
+
+def _closure(images: Images, programs: Iterable[bytes], env: Mapping[bytes, bytes] | None) -> Closure:
+    walk = _Walk(images)
     for program in programs:
         walk.program(walk.images.find(program), "the program", {b"PATH": DEFAULT_PATH, **(env or {})})
     files = tuple(File(*item) for item in walk.files.items())

@@ -8,7 +8,6 @@ import subprocess
 
 import pytest
 
-from tests.support import musl_root
 from tests.support.builds import debt, policy_file, write
 from tests.support.command import CAGEWORK
 
@@ -19,11 +18,6 @@ def check_after(prepare, *words):
     result = subprocess.run([*command, *words], capture_output=True, text=True, check=False)
     assert result.stdout, result.stderr
     return json.loads(result.stdout) | {"log": result.stderr}
-
-
-@pytest.fixture
-def root(tmp_path):
-    return shutil.copytree(musl_root.build(), tmp_path / "root", symlinks=True)
 
 
 @pytest.fixture

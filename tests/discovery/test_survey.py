@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+from itertools import product
 
 from tests.support.builds import eventually, running, write
 from tests.support.command import cagework, report
@@ -53,3 +55,20 @@ def test_an_overflowed_record_says_so(client, services, src, outside):
     assert "max_queued_events" in flooded.outcome.survey_gap
     calm = client.survey(["cat", *files])
     assert (calm.outcome.survey_gap, calm.irreducible) == ("", tuple(map(os.fsencode, files)))
+
+
+def test_no_directory_falls_between_the_two_ends_of_the_walk(client, src, root):
+    names = ("a", "a.b", "a-", "a b", "ab", "\udcff", "0")  # They sort otherwise as whole paths.
+    files = [write(root / "srv" / "/".join(way) / "f", "") for n in (1, 2, 3, 4) for way in product(names, repeat=n)]
+    found = client.survey(
+        ["sh", "-c", 'for f in /srv/*/f /srv/*/*/f /srv/*/*/*/f /srv/*/*/*/*/f; do : <"$f"; done'], root=root
+    )
+    assert (found.outcome.exit_status, found.outcome.survey_gap) == (0, "")
+    assert set(found.irreducible) == {b"/" + bytes(file.relative_to(root)) for file in files}
+
+
+def test_a_tree_that_is_deeper_than_a_path_can_be_does_not_stop_it(client, src, root):
+    subprocess.run(["mkdir", "-p", "srv" + f"/{'d' * 200}" * 30], cwd=root, check=True)
+    write(root / "srv/e", "")
+    found = client.survey(["sh", "-c", ": </srv/e"], root=root)
+    assert (found.irreducible, found.outcome.survey_gap) == ((b"/srv/e",), "")
