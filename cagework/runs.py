@@ -8,7 +8,6 @@ from collections.abc import Callable
 from cagework.services import Services, attempts
 from cagework_core.errors import BadInput, CageworkError, Unavailable
 from cagework_core.sockets import SERVICES
-from cagework_core.text import show
 from cagework_core.values.build import Build, Job
 from cagework_core.values.derivation import AttributeRequest, Attributions, DeriveRequest
 from cagework_core.values.evidence import CollectRequest, Denial, Evidence, Gap, OpenWatchRequest, Outcome, Watch
@@ -81,7 +80,7 @@ class Runs:
         self._services.prepare(*SERVICES)
         job = self.derive_to_run(DeriveRequest(build, clean_room=confirm))
         for _ in attempts():
-            evidence, outcome = self._watched_run(build, job, list_outputs=confirm)
+            evidence, outcome = self._watched_run(job, list_outputs=confirm)
             if evidence.gap is not Gap.CAGE_LOST or evidence.canary_seen:  # Else the command never started.
                 break
         attributions = Attributions()
@@ -94,7 +93,7 @@ class Runs:
             case = case._replace(clean_rooms=self._clean_rooms(job, outcome))
         return job, case
 
-    def _watched_run(self, build: Build, job: Job, *, list_outputs: bool) -> tuple[Evidence, Outcome | None]:
+    def _watched_run(self, job: Job, *, list_outputs: bool) -> tuple[Evidence, Outcome | None]:
         watch = open_watch(self._services)
         if watch.gap is not Gap.NONE:
             return Evidence(watch.gap, watch.detail), None
@@ -105,19 +104,7 @@ class Runs:
             if not isinstance(error, Unavailable):
                 raise
             return seen if seen.gap is Gap.READER_LOST else Evidence(Gap.CAGE_LOST, str(error), seen.canary_seen), None
-        try:
-            stale = self._stale_grant(build, job)  # Meanwhile the kernel works on its count.
-        finally:
-            evidence = collect(self._services, CollectRequest(watch.handle))
-        if stale and evidence.gap is Gap.NONE:
-            evidence = evidence._replace(gap=Gap.CLOSURE_CHANGED, detail=show(stale))
-        return evidence, outcome
-
-    def _stale_grant(self, build: Build, job: Job) -> bytes:
-        """One rule stands for a directory of declared files, and so also grants a file that arrives there later."""
-        now = self.derive(DeriveRequest(build))
-        before, after = ({path for grant in each.policy.grants for path in grant.paths} for each in (job, now))
-        return min(before - after, default=b"")
+        return collect(self._services, CollectRequest(watch.handle)), outcome
 
     def _clean_rooms(self, job: Job, checked: Outcome) -> tuple[Outcome, ...]:
         from verdict_svc.api import same_result

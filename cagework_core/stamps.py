@@ -7,6 +7,7 @@ from collections.abc import Iterable
 
 _SECOND = 10**9
 _WORTH_A_SHORTCUT = 4
+_SPREAD = 0x9E3779B97F4A7C15  # So that a near inode cannot make up for a near time.
 
 _Stamp = tuple[int, ...] | None
 
@@ -15,6 +16,15 @@ def is_settled(changed: int, now: int) -> bool:
     """A second change within one tick of the file system's clock would leave a change time as it is."""
     tick = _SECOND // 20 if changed % _SECOND else 3 * _SECOND  # Some file systems count in seconds, FAT in twos.
     return changed + tick < now
+
+
+def listing_stamp(directory: bytes, start: int | None = None) -> int:
+    """A number that changes whenever an entry is made, removed or renamed in the directory. 0 if it is missing."""
+    try:
+        status = os.lstat(directory, dir_fd=start)
+    except (FileNotFoundError, NotADirectoryError):
+        return 0
+    return (status.st_ctime_ns + status.st_ino * _SPREAD) % (1 << 64) or 1
 
 
 class Stamps:

@@ -1,22 +1,27 @@
 """Fewer rules for the same files: one for a directory that holds nothing else."""
 
-import contextlib
 import os
 from collections import Counter
 from collections.abc import Set
+from typing import NamedTuple
 
 from cagework_core.errors import BadInput
 from cagework_core.paths import ancestors, is_covered, join, parent
 from cagework_core.rootfs import RootFS
+from cagework_core.stamps import listing_stamp
+from cagework_core.values.build import Listed
 
 
-def compact(
-    fs: RootFS, files: Set[bytes], links: Set[bytes], empty: Set[bytes]
-) -> tuple[tuple[bytes, ...], set[bytes]]:
-    """The topmost directories that can stand for their files, and the files that they stand for.
+class Compacted(NamedTuple):
+    tops: tuple[bytes, ...]  # The topmost directories that can stand for their files.
+    files: set[bytes]  # Those that they stand for.
+    listed: Listed  # That holds only as long as these stay as they are.
 
-    A directory qualifies if all below it is among `files`, `links` and `empty` (directories that may lack files). A
-    stranger's symlink would grant nothing, but it rules the directory out too, since a clean room would then keep it.
+
+def compact(fs: RootFS, files: Set[bytes], links: Set[bytes], empty: Set[bytes]) -> Compacted:
+    """A directory qualifies if all below it is among `files`, `links` and `empty` (directories that may lack files).
+
+    A stranger's symlink would grant nothing, but it rules the directory out too, since a clean room would then keep it.
     """
     counts = Counter(map(parent, files))
     folders = set(counts)
@@ -25,13 +30,20 @@ def compact(
     folders -= {b"/", b"/etc", b"/var"}  # The cage adds entries of its own to these.
     whole: set[bytes] = set()
 
+    stamps: dict[bytes, int] = {}
+
+    def entries(folder: bytes) -> list[bytes]:
+        # This raises below a closed directory. There the root seems to have nothing, but a cage may see further.
+        stamps[folder] = listing_stamp(join(fs.root, folder))
+        return [folder + b"/" + name for name in fs.listdir(folder)]
+
     def holds_only_links(folder: bytes) -> bool:
-        return all(path in links for path in _entries(fs, folder))
+        return all(path in links for path in entries(folder))
 
     for folder in sorted(folders, key=len, reverse=True):
         counts[parent(folder)] += counts[folder]
         try:
-            rest = [path for path in _entries(fs, folder) if path not in files and path not in links]
+            rest = [path for path in entries(folder) if path not in files and path not in links]
             unproved = [path for path in rest if path not in whole]
             if not all(path in empty and path not in folders for path in unproved):
                 continue
@@ -42,14 +54,9 @@ def compact(
     whole = {folder for folder in whole if counts[folder] > 1}
     tops = tuple(sorted(folder for folder in whole if parent(folder) not in whole))
     covered = {folder for folder in folders if is_covered(folder, whole)}
-    return tops, {path for path in files if parent(path) in covered}
-
-
-def _entries(fs: RootFS, folder: bytes) -> list[bytes]:
-    # Below a closed directory the root seems to have nothing, but a cage that root started can see further.
-    with contextlib.suppress(FileNotFoundError, NotADirectoryError):
-        os.lstat(join(fs.root, folder))
-    return [folder + b"/" + name for name in fs.listdir(folder)]
+    listed = sorted(folder for folder in stamps if is_covered(folder, whole))
+    stood_for = {path for path in files if parent(path) in covered}
+    return Compacted(tops, stood_for, Listed(tuple(listed), tuple(map(stamps.__getitem__, listed))))
 
 
 def _is_mount(fs: RootFS, folder: bytes) -> bool:

@@ -22,7 +22,7 @@ from policy_svc.providers.trees import walk
 from policy_svc.setting import Setting
 from policy_svc.watched import WatchedFS
 
-_FORMAT = 4
+_FORMAT = 5
 _MAX_NOTES = 20
 
 Paths = tuple[bytes, ...]
@@ -32,6 +32,7 @@ class Contents(NamedTuple):
     files: tuple[Paths, ...]  # For each dependency. A file that several have counts for the first.
     whole: Paths  # Directories that hold nothing but the dependencies' own entries.
     loose: tuple[Paths, ...]  # `files`, without those in `whole`.
+    listed: tuple[Paths, tuple[int, ...]]  # A `Listed` for `whole`, as plain data.
     links: Paths
     directories: Paths
     placements: tuple[tuple[bytes, bytes], ...]
@@ -68,11 +69,12 @@ class _Inventory:
         listings = packages.listings(names, self._watch) if packages and names else ()
         of_packages = {name: self._package(name, paths) for name, paths in listings}
         files = tuple(of_trees[tree] if tree else of_packages[name] for name, tree, _ in self._dependencies)
-        whole, covered = compact(self._view, self._files, self._links, self._directories)
+        whole, covered, listed = compact(self._view, self._files, self._links, self._directories)
         return Contents(
             files=files,
             whole=whole,
             loose=tuple(tuple(path for path in paths if path not in covered) for paths in files),
+            listed=(listed.directories, listed.stamps),
             links=tuple(sorted(self._links)),
             directories=tuple(sorted(self._directories)),
             placements=tuple((host, at) for host, at in self._view.placements if not is_covered_up(at)),

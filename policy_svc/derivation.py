@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable
 
 from cagework_core.text import show
-from cagework_core.values.build import Job, Layer, View
+from cagework_core.values.build import Job, Layer, Listed, View
 from cagework_core.values.policy import Access, Grant, Policy
 from policy_svc.bases import runtime
 from policy_svc.contents import Paths, contents_of
@@ -27,7 +27,7 @@ class Derivation:
         self.contents = contents_of(setting, [*self.dependencies, *setting.offered])
         if setting.offered:  # They are in the view, and neither granted nor the user's concern.
             files = self.contents.files[: len(self.dependencies)]
-            self.contents = self.contents._replace(files=files, loose=files, whole=(), notes=())
+            self.contents = self.contents._replace(files=files, loose=files, whole=(), listed=((), ()), notes=())
         self.runtime = runtime(setting.base_name, setting.root)
         self.base_grants = tuple(grant for grant in self.runtime.grants if self._shows(grant.paths[0]))
         own = setting.spec.own
@@ -64,6 +64,7 @@ class Derivation:
             declared=tuple(dict.fromkeys(show(declaration.name) for declaration in self.setting.declarations)),
             declared_in=spec.control or spec.recipe,
             notes=self.notes,
+            listed=Listed(*contents.listed),
         )
 
     def _shows(self, path: bytes) -> bool:

@@ -64,7 +64,7 @@ GAPS = {
         "the cage service went away during the run", "See the cage service's log for why, start it, and check again."
     ),
     Gap.CLOSURE_CHANGED: Doubt(
-        "the dependencies changed during the run", "Check again, while nothing is being installed or declared."
+        "the dependencies changed during the run", "Check again, while nothing is being installed."
     ),
 }
 
@@ -75,7 +75,14 @@ def find_doubt(case: Case) -> Doubt | None:
         return _never_started(case, case.outcome)
     if case.network is Network.HOST:
         return Doubt("the run had the host's network, whose use leaves no record", "Check it with no `network host`.")
-    return _incomplete(case.evidence)
+    return _incomplete(evidence_of(case))
+
+
+def evidence_of(case: Case) -> Evidence:
+    """With the one gap that the cage finds, and not the reader."""
+    if case.evidence.gap is Gap.NONE and case.outcome and case.outcome.changed:
+        return case.evidence._replace(gap=Gap.CLOSURE_CHANGED, detail=show(case.outcome.changed))
+    return case.evidence
 
 
 def _incomplete(evidence: Evidence) -> Doubt | None:

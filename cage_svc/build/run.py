@@ -5,6 +5,7 @@ import resource
 
 from cage_svc import apply
 from cage_svc.build import output, sources
+from cage_svc.build.listings import Listings
 from cage_svc.build.survey import Survey
 from cage_svc.build.view import ViewBuilder
 from cage_svc.launcher import command
@@ -14,6 +15,7 @@ from cage_svc.plan import Plan
 from cagework_core import contract, paths
 from cagework_core.linux import landlock, namespaces, process
 from cagework_core.text import show
+from cagework_core.values.build import Listed
 from cagework_core.values.evidence import Outcome
 from cagework_core.values.policy import Access
 from cagework_core.values.run import Mode, RunRequest
@@ -41,10 +43,13 @@ class BuildRun:
         destination = output.open_destination(job.out, self._admit_output) if job.out else None
         source = sources.Sources(job.src, leave_out=destination)
         self._grant.admit_opened(Access.RO, source.descriptor, "the sources")
-        offstage = ViewBuilder(job, self._grant, mode).enter()
+        view = ViewBuilder(job, self._grant, mode)
+        listings = Listings(job.listed if mode is Mode.CHECK else Listed(), view.root)
+        offstage = view.enter()
         source.place(self._maps)
         ruleset, missing = apply.prepare(self._plan, in_view=True)
         missing = [path for path in missing if not paths.is_covered(path, (b"/src", b"/out"))]
+        changed = listings.find_change()  # Now too, since a directory that is missing has no time to tell of a visit.
         survey = Survey() if mode is Mode.SURVEY else None
 
         try:
@@ -54,6 +59,7 @@ class BuildRun:
         os.close(ruleset.descriptor)
         ending = command.wait_as_init(pid, job.timeout, survey.drain if survey else None)
 
+        changed = changed or listings.find_change()
         opened, survey_gap = survey.finish() if survey else ((), "")
         made = output.collect(destination)
         notes = [
@@ -73,6 +79,7 @@ class BuildRun:
             opened=opened,
             survey_gap=survey_gap,
             notes=tuple(notes),
+            changed=changed,
         )
 
     def _admit_output(self, directory: int, name: bytes) -> None:

@@ -46,8 +46,10 @@ def _validate(job: Job) -> None:
         raise BadInput("a build cannot have the host's network")
     if not math.isfinite(job.timeout) or job.timeout < 0:
         raise BadInput("the time-out must be a positive number of seconds")
+    if len(job.listed.directories) != len(job.listed.stamps):
+        raise BadInput("each listed directory of a job needs its stamp")
     view = job.view
-    in_view = [*view.exposed, *view.kept_links, *(layer.target for layer in view.layers)]
+    in_view = [*job.listed.directories, *view.exposed, *view.kept_links, *(layer.target for layer in view.layers)]
     in_view += [path for grant in job.policy.grants if grant.access is Access.RW for path in grant.paths]
     on_host = [view.root, job.src, job.out or b"/", *(layer.source for layer in view.layers)]
     if not all(path.startswith(b"/") for path in in_view + on_host) or any(b"/../" in p + b"/" for p in in_view):

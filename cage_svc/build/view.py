@@ -36,7 +36,7 @@ class ViewBuilder:
         layers = [Layer(on_stage(grant.admit_source(source)), target) for source, target in job.view.layers]
         root = grant.admit_source(job.view.root, is_root=True)
         layers.append(Layer(on_stage(root), b"/"))
-        self._root = layers[-1].source
+        self.root = layers[-1].source  # Its path until `enter`.
         self._mode = mode
         presence = Presence(job, _private_places(root), clean_room=mode is Mode.CLEAN_ROOM)
         self._stage = Stage()
@@ -86,7 +86,7 @@ class ViewBuilder:
                 continue
             laid.add(path)
             _make_parents(path)
-            source = paths.join(self._root, path)
+            source = paths.join(self.root, path)
             if paths.is_within(path, b"/sys") and stat.S_ISDIR(os.lstat(source).st_mode):  # No overlay takes sysfs.
                 os.mkdir(in_view(path))
                 mounts.bind(source, in_view(path), read_only=True)

@@ -40,6 +40,11 @@ class View(NamedTuple):
     absent: tuple[bytes, ...] = ()
 
 
+class Listed(NamedTuple):
+    directories: tuple[bytes, ...] = ()
+    stamps: tuple[int, ...] = ()
+
+
 class Job(NamedTuple):
     name: str
     view: View
@@ -53,3 +58,4 @@ class Job(NamedTuple):
     declared: tuple[str, ...] = ()
     declared_in: bytes = b""
     notes: tuple[str, ...] = ()
+    listed: Listed = Listed()

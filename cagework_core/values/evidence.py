@@ -60,6 +60,7 @@ class Outcome(NamedTuple):
     opened: tuple[bytes, ...] = ()
     survey_gap: str = ""
     notes: tuple[str, ...] = ()
+    changed: bytes = b""
 
 
 class OpenWatchRequest(NamedTuple):

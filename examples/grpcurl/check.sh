@@ -21,10 +21,6 @@ bytes() {
     for word; do printf %s "$word" | base64 -w0 && echo; done | jq -Rn '[inputs]'
 }
 
-derive() {
-    jq '{build: .}' <<<"$build" | call "$instance/policy.sock" PolicyService/Derive
-}
-
 deps=()
 while [[ ${1-} == --dep && $# -ge 2 ]]; do
     deps+=("$2")
@@ -38,7 +34,8 @@ shift
 build=$({ bytes "$PWD"; bytes "${deps[@]}"; bytes "$@"; } | jq -s '{directory: .[0][0], deps: .[1], command: .[2]}')
 
 # 1. Derive. grpcurl exits with 64 + the gRPC status, and 3 is INVALID_ARGUMENT.
-job=$(derive || exit) || exit $(($? == 64 + 3 ? 2 : 4))
+job=$(jq '{build: .}' <<<"$build" | call "$instance/policy.sock" PolicyService/Derive || exit) ||
+    exit $(($? == 64 + 3 ? 2 : 4))
 
 # 2. OpenWatch. With a gap there can be no evidence, so the build is not run.
 watch=$(call "$reader" AuditReader/OpenWatch <<<'{}')
@@ -64,30 +61,21 @@ if [[ $(jq -r .gap <<<"$watch") == GAP_NONE ]]; then
     evidence=$(jq '{handle}' <<<"$watch" | call "$reader" AuditReader/Collect)
     trap - EXIT
 
-    # 5. Derive again. A directory that was granted whole may have got an undeclared file during the run.
-    now=$(derive)
-    evidence=$(
-        jq -s 'def granted: [.policy.grants[].paths[]?] | map({(.): true}) | add;
-               (.[2] | granted) as $now | [.[1] | granted | keys[] | select($now[.] | not)][0] as $stale | .[0]
-               | if $stale and .gap == "GAP_NONE" then .gap = "GAP_CLOSURE_CHANGED" | .detail = ($stale | @base64d)
-                 else . end' <<<"$evidence $job $now"
-    )
-
-    # 6. Attribute.
+    # 5. Attribute.
     attributions=$(
         jq -s '{build: .[0], denials: .[1].denials}' <<<"$build$evidence" |
             call "$instance/policy.sock" PolicyService/Attribute
     )
 fi
 
-# 7. Judge.
+# 6. Judge.
 report=$(
     jq -s '(.[0] | {name, policy_digest, declared_in, notes, network: .policy.network})
            + {evidence: .[1], outcome: .[2], attributions: .[3]}' <<<"$job $evidence $outcome $attributions" |
         call "$instance/verdict.sock" VerdictService/Judge
 )
 
-# 8. Render.
+# 7. Render.
 jq --arg format "${FORMAT:-human}" '{report: ., format: $format}' <<<"$report" |
     call "$instance/verdict.sock" VerdictService/Render | jq -j .text
 

@@ -4,12 +4,13 @@ import json
 import os
 import random
 import shutil
+import signal
 import subprocess
 
 import pytest
 
-from tests.support.builds import debt, policy_file, write
-from tests.support.command import CAGEWORK
+from tests.support.builds import debt, eventually, policy_file, running, write
+from tests.support.command import CAGEWORK, report
 
 
 def check_after(prepare, *words):
@@ -47,14 +48,31 @@ def test_a_directory_that_the_policy_service_cannot_enter_is_not_taken_for_empty
     assert shell.log.startswith("ab")
 
 
-def test_a_file_that_arrives_in_a_wholly_granted_directory_voids_the_evidence(client, src, tree, outside):
-    late = outside / "above/own/late"
-    late.parent.mkdir(parents=True)
+@pytest.mark.parametrize("stays", [True, False])
+@pytest.mark.parametrize(("late", "verdict"), [("far", "hermetic"), ("above/own/late", "no_evidence")])
+def test_a_file_that_arrives_under_a_directorys_rule_voids_the_evidence(
+    client, src, tree, outside, tmp_path, late, verdict, stays
+):
+    (outside / "above/own").mkdir(parents=True)
     write(outside / "undeclared", "x")
-    assert client.check(["echo"], deps=[tree], output=lambda _: write(outside / "far", "x")).verdict == "hermetic"
-    found = client.check(["echo"], deps=[tree], output=lambda _: write(late, "x"))
-    assert found.verdict == "no_evidence"
-    assert f"changed during the run ({outside}/above)" in found.reason
+
+    def visit(_):
+        write(outside / late, "x")
+        if not stays:
+            (outside / late).unlink()
+        os.kill(int(eventually(lambda: running("^sleep 987657"))[0]), signal.SIGINT)
+
+    command = ["sh", "-c", "exec 3>&1 >/dev/null 2>&1; echo >&3; sleep 987657; true"]
+    found = client.check(command, deps=[tree], output=visit, evidence=tmp_path / "saved")
+    assert found.verdict == verdict
+    assert (f"changed during the run ({outside}/above/own)" in found.reason) == (verdict == "no_evidence")
+    (outside / late).unlink(missing_ok=True)
+    assert report("classify", tmp_path / "saved", "--dep", tree, "--", *command)["verdict"] == verdict
+
+
+def test_the_root_may_lie_on_other_mounts_than_its_top(src, tree, outside):
+    prepare = f"mount -t tmpfs none {outside}; mkdir -p {outside}/above/own; touch {outside}/undeclared"
+    assert check_after(prepare, "--dep", tree, "--", "cat", outside / "above/own/a")["verdict"] == "hermetic"
 
 
 @pytest.mark.parametrize("method", ["check", "survey"])

@@ -13,6 +13,7 @@ from cagework_core.values.build import Job, Layer
 from cagework_core.values.evidence import Denial, Evidence, Gap, Outcome, Output
 from cagework_core.values.policy import Access, Grant, Network, Policy
 from cagework_core.values.report import Case
+from verdict_svc.completeness import evidence_of
 from verdict_svc.saved.fields import Fields
 from verdict_svc.saved.run import Cage, SavedRun
 
@@ -29,7 +30,7 @@ def syscall_rules(policy: Policy) -> tuple[str, ...]:
 
 def dump(job: Job, case: Case) -> bytes:
     """The environment is left out: it grants nothing, and may hold secrets."""
-    evidence = case.evidence
+    evidence = evidence_of(case)
     content = {
         KEY: VERSION,
         "written_by": f"cagework {__version__}",
