@@ -21,8 +21,10 @@ def main() -> None:
     options, arguments = parse_options("cage", _make_parser())
     if arguments.max_runs < 1 or not 0 < arguments.ticket_seconds < math.inf:
         raise BadInput("--max-runs and --ticket-seconds must be positive")
+    grant = _read_grant(arguments, options.directory)
+    _mark(options.directory, has_ceiling=grant.ceiling is not None)
     # Before gRPC's threads, and before our own cage, which a child would inherit.
-    launcher = LauncherHandle(_read_grant(arguments, options.directory))
+    launcher = LauncherHandle(grant)
 
     from cage_svc.servicer import CageServicer
     from cage_svc.worker.spares import Spares
@@ -62,6 +64,14 @@ def _read_grant(arguments: argparse.Namespace, directory: str) -> HostGrant:
         with open(arguments.ceiling_fd, "rb") as file:
             ceiling = channel.load(file.read())
     return HostGrant(ceiling, find_accounts(arguments.allow_user), sockets.known_directories(directory))
+
+
+def _mark(directory: str, *, has_ceiling: bool) -> None:
+    if has_ceiling:
+        os.close(os.open(sockets.ceiling_mark(directory), os.O_RDONLY | os.O_CREAT | os.O_NOFOLLOW, 0o600))
+    else:
+        with contextlib.suppress(FileNotFoundError):
+            os.unlink(sockets.ceiling_mark(directory))
 
 
 run_service(main)

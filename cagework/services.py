@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, TypeVar
 
 from cagework_core import sockets
 from cagework_core.errors import Unavailable
+from cagework_core.text import show
 
 if TYPE_CHECKING:
     from cagework.processes import PrivateDirectory, ServiceProcess
@@ -37,9 +38,17 @@ def answers(path: str) -> bool:
     return True
 
 
-def find(name: str) -> str | None:
-    """The socket of a running service."""
-    return next(filter(answers, (sockets.socket_path(place, name) for place in sockets.search_path(name))), None)
+def find(name: str, *, to_use: bool = False) -> str | None:
+    """The socket of a running service. For use, no other cage service stands in for one that has a ceiling."""
+    for place in sockets.search_path(name):
+        if answers(path := sockets.socket_path(place, name)):
+            return path
+        if to_use and name == "cage" and os.path.exists(mark := sockets.ceiling_mark(place)):
+            raise Unavailable(
+                f"the cage service in {show(place)} has a ceiling and is not running. "
+                f"Start it or, to go without the ceiling, remove {show(mark)}"
+            )
+    return None
 
 
 def attempts() -> Iterator[None]:
@@ -75,7 +84,7 @@ class Services:
                     continue
                 if name in self._stubs:
                     self._retired.append(self._stubs.pop(name))
-                self._paths[name] = find(name) or self._start(name)
+                self._paths[name] = find(name, to_use=True) or self._start(name)
 
     def stub(self, name: str) -> "Stub":
         with self._lock:

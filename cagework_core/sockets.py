@@ -14,6 +14,11 @@ def socket_path(directory: str, name: str) -> str:
     return os.path.join(directory, f"{name}.sock")
 
 
+def ceiling_mark(directory: str) -> str:
+    """A file that says that the cage service here has a ceiling. It stays when the service ends."""
+    return os.path.join(directory, "cage.has-ceiling")
+
+
 def search_path(service: str) -> list[str]:
     """The directories in which a client looks for a service, in order."""
     chosen = [os.path.abspath(directory)] if (directory := os.environ.get("CAGEWORK_DIR")) else []

@@ -158,3 +158,21 @@ def test_a_mistake_in_the_grant_stops_the_start(tmp_path):
     assert (result.returncode, result.stdout) == (2, "")
     assert "bad.policy:2: unknown system call" in result.stderr
     assert 'there is no user "no-such-user"' in command.cagework(*start, "--allow-user", "no-such-user").stderr
+
+
+def test_no_service_stands_in_for_one_that_has_a_ceiling(home, tmp_path, monkeypatch):
+    (ceiling := tmp_path / "ceiling.policy").write_text("ro /usr\nro /etc\n")
+    monkeypatch.setenv("CAGEWORK_DIR", str(directory := tmp_path / "instance"))
+    wide = {"command": ["/bin/true"], "ro": [home / "no"]}
+    with cagework.connect() as client:
+        with up("--only", "cage", "--ceiling", ceiling, directory=directory), pytest.raises(cagework.Refused):
+            client.spawn(**wide)
+        with pytest.raises(cagework.Unavailable):
+            client.spawn(**wide)
+        with pytest.raises(cagework.Unavailable, match="has a ceiling and is not running"):
+            client.spawn(**wide)
+        checked = command.cagework("check", "--", "true")
+        assert (checked.returncode, "has a ceiling" in checked.stderr) == (4, True)
+        with up("--only", "cage", directory=directory):
+            pass
+        assert client.spawn(**wide).wait() == 0
