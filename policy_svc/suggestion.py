@@ -53,16 +53,17 @@ class Suggester:
         )
 
     def _front(self, path: bytes, owner: str) -> str:
-        """The package by whose link a program is usually run: gcc, for x86_64-linux-gnu-gcc-12 of gcc-12.
+        """The package by whose link a program is usually run: gcc, for x86_64-linux-gnu-gcc-12 of gcc-12,
+        and golang-go, for /usr/lib/go-1.19/bin/go.
 
         Only real paths are recorded, and without the link a fresh installation could not run the same command.
         """
         packages, fs = self._setting.packages, self._setting.root
-        if self._setting.store or not packages or parent(path) != fs.resolve(b"/usr/bin").real:
+        if self._setting.store or not packages or not parent(path).endswith(b"/bin"):
             return owner
-        name = os.path.basename(path)
+        name, programs = os.path.basename(path), fs.resolve(b"/usr/bin").real
         fronts: set[str] = set()
-        for link in (join(parent(path), short) for short in fs.listdir(parent(path)) if short in name):
+        for link in (join(programs, short) for short in fs.listdir(programs) if short in name):
             with contextlib.suppress(BadInput):
                 if link != path and fs.resolve(link).real == path:
                     fronts.update(packages.owners(link))

@@ -34,6 +34,13 @@ def test_a_program_is_declared_by_the_package_of_its_usual_name(root):
     assert suggest(build(root), "/usr/lib/cc1").declare == ("gcc-12",)
 
 
+def test_so_is_one_in_a_toolchains_own_directory(root):
+    install(root, "go-1", "usr/lib/go-1/bin/go", "usr/lib/go-1/bin/vet")
+    install(root, "go", "usr/bin/go -> ../lib/go-1/bin/go", depends="go-1")
+    assert suggest(build(root), "/usr/lib/go-1/bin/go").declare == ("go",)
+    assert suggest(build(root), "/usr/lib/go-1/bin/vet").declare == ("go-1",)
+
+
 @pytest.mark.parametrize(
     ("declared", "used", "unused"),
     [
