@@ -25,8 +25,8 @@ GAPS = {
     Gap.UNSPECIFIED: Doubt("the evidence does not say whether it is complete", _DOCTOR),
     Gap.NO_READER: Doubt(
         "no audit reader can be reached",
-        "Run `sudo cagework setup`. Then check as root, or start `sudo cagework up --only reader "
-        f"--dir {SYSTEM_READER_DIRECTORY}` and join the group `{READER_GROUP}`.",
+        f"Run `sudo cagework setup`. Then check as root, or join the group `{READER_GROUP}` and after that start "
+        f"`sudo cagework up --only reader --dir {SYSTEM_READER_DIRECTORY}`. `cagework doctor` gives the commands.",
     ),
     Gap.OLD_KERNEL: Doubt(
         "this kernel's Landlock writes no audit records",

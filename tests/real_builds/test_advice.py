@@ -56,6 +56,12 @@ def test_a_write_to_the_root_is_sent_to_destdir(src):
     said = cagework("check", "--", "mkdir", "/usr/local/share/frob").stdout
     assert "DESTDIR=/out" in said
     assert "  ro " not in said
+    assert "beside the sources" not in said
+
+
+def test_a_write_beside_the_sources_is_sent_to_a_copy(src):
+    assert "copy them into /tmp" in cagework("check", "--", "touch", "../a.deb").stdout
+    assert_hermetic(check("cp -a /src /tmp/pkg; cd /tmp/pkg; touch ../a.deb", src=src))
 
 
 def test_giving_a_file_to_root_is_sent_to_fakeroot(src):

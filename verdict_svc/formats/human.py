@@ -122,6 +122,8 @@ def _mending(findings: Sequence[Finding], paint: Paint) -> Iterator[str]:
     blockers = {blocker for finding in shown for blocker in finding.blockers}
     if any(blocker.startswith(_WRITING) for blocker in blockers):
         yield "A build writes only in /src, /out and /tmp. Install with DESTDIR=/out."
+        if any(finding.path == b"/" for finding in shown):
+            yield "To write beside the sources, as dpkg-buildpackage does, copy them into /tmp and build there."
     if any(blocker.startswith("net.") for blocker in blockers):
         yield "Fetch first, and build offline. If the build talks only to itself, add `network loopback` to its policy."
     if wanted := [finding.path for finding in shown if is_read(finding) and finding.path.startswith(b"/")]:
