@@ -20,9 +20,14 @@ MADE_UP = {
     ),
     b"/etc/group": f"root:x:0:\nbuilder:x:{BUILDER_ID}:\nnogroup:x:65534:\n",
     b"/etc/hostname": f"{HOSTNAME}\n",
-    # One address a name: with two, glibc ranks them by connecting to each, which would be debt.
-    b"/etc/hosts": f"127.0.0.1 localhost\n127.0.1.1 {HOSTNAME}\n::1 ip6-localhost ip6-loopback\n",
-    b"/etc/host.conf": "",
+    b"/etc/hosts": (
+        # One address a name: with two, musl and Go rank them by connecting to each, which would be debt.
+        f"127.0.0.1 localhost\n127.0.1.1 {HOSTNAME}\n::1 ip6-localhost ip6-loopback\n"
+        # But glibc goes on to DNS for a name that has no address of the family asked for, which would be debt too.
+        # It alone reads a line that starts with a form feed.
+        f"\f::1 localhost\n\f::1 {HOSTNAME}\n"
+    ),
+    b"/etc/host.conf": "",  # Without `multi on`, glibc takes the first line that fits, and has nothing to rank.
     b"/etc/gai.conf": "",
     # With DNS on, looking up an outside name is a recorded attempt, and not a silent failure.
     b"/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
