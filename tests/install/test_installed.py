@@ -2,7 +2,6 @@
 
 import json
 import os
-import shutil
 import subprocess
 import sys
 import tarfile
@@ -24,11 +23,9 @@ def checkout(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def distributions(checkout, tmp_path_factory):
-    """The sdist, and the wheel that is built from it. Building writes stubs, so it is done in a copy."""
+    """The sdist, and the wheel that is built from it."""
     scratch = tmp_path_factory.mktemp("dist")
-    run("git", "clone", checkout, scratch / "clone")
-    run(sys.executable, "-m", "build", "--outdir", scratch, scratch / "clone", env=wheels.offline())
-    shutil.rmtree(scratch / "clone")
+    run(sys.executable, "-m", "build", "--outdir", scratch, checkout, env=wheels.offline())
     return next(scratch.glob("*.tar.gz")), next(scratch.glob("*.whl"))
 
 
@@ -57,6 +54,11 @@ def test_the_wheel_holds_every_file_of_the_packages_and_no_other(checkout, distr
     assert {"policy_svc/profiles/build.policy", "cage_svc/seccomp/syscalls.tsv"} <= ours
     assert shipped - stubs == ours
     assert {f"cagework_core/stubs/{proto.stem}_pb2.py" for proto in checkout.rglob("*.proto")} <= stubs
+
+
+def test_building_leaves_nothing_in_the_checkout(checkout, distributions):
+    """Under sudo it would be root's, and the checkout's owner could not build again."""
+    assert run("git", "status", "--short", "--ignored", cwd=checkout) == ""
 
 
 def test_the_sdist_can_deploy(checkout, distributions):
