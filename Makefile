@@ -3,15 +3,18 @@ PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
 BIN := $(CURDIR)/.venv/bin
 SOURCES := cagework cagework_core audit_reader_svc policy_svc cage_svc verdict_svc
 PROTOS := $(wildcard protos/cagework_core/stubs/*.proto)
+# An ordinary user's PATH lacks the sbin directories, where tests find mkfs and the like.
+IN_VENV := env PATH="$(BIN):$$PATH:/usr/sbin:/sbin"
 # Audit records are root's to read. The rest of cagework needs no privilege.
-AS_ROOT := $(if $(filter 0,$(shell id -u)),,sudo --preserve-env=CI) env PATH="$(BIN):$$PATH"
+AS_ROOT := tools/as-root $(IN_VENV)
+MADE := .venv .cache .coverage* .hypothesis .*_cache cagework_core/stubs
 listed = $(shell grep -v '^\#' $(1))
 
 .PHONY: demo test test-slow lint bench stubs clean
 
 demo: .venv/.product
 	@tools/install-packages build-essential zlib1g-dev
-	@$(AS_ROOT) examples/first-build/demo.sh
+	@if $(AS_ROOT) true; then $(AS_ROOT) examples/first-build/demo.sh; else $(IN_VENV) examples/first-build/demo.sh; fi
 
 test: lint
 	@tools/install-packages $(call listed,tests/packages.txt)
@@ -37,8 +40,10 @@ bench: .venv/.bench
 
 stubs: .venv/.product
 
+# The tests leave files of root's.
+clean: MADE += $(shell find $(SOURCES) benchmarks examples tests tools -name __pycache__)
 clean:
-	rm -rf .venv .cache cagework_core/stubs
+	@rm -rf $(MADE) 2>/dev/null || tools/as-root rm -rf $(MADE)
 
 .venv/bin/pip:
 	@$(PYTHON) -c 'import sys; sys.exit("cagework needs Python 3.11 or later" if sys.version_info < (3, 11) else 0)'
@@ -50,4 +55,5 @@ clean:
 .venv/.bench: EXTRAS := [dev,bench]
 .venv/.product .venv/.dev .venv/.bench: pyproject.toml $(PROTOS) | .venv/bin/pip
 	$(BIN)/pip install --quiet --editable '.$(EXTRAS)'
+	@$(BIN)/python -m compileall -q $(SOURCES) # Else root's first run would leave directories that only root can remove.
 	@touch $@

@@ -1,5 +1,5 @@
 #!/bin/sh
-# Shows one build as impure, and then as hermetic. It needs root, cagework on PATH, build-essential and zlib1g-dev.
+# Shows one build as impure, and then as hermetic. It needs cagework on PATH, build-essential and zlib1g-dev.
 cd "$(dirname "$0")" || exit
 
 show() {
@@ -7,14 +7,14 @@ show() {
     "$@"
 }
 
-show cagework setup
+[ "$(id -u)" != 0 ] || show cagework setup
 show cagework check --base build-essential -- make
 case $? in
 1)
     show cagework check --base build-essential --dep zlib1g-dev -- make
     ;;
 4)
-    printf '\nThis host cannot prove a build hermetic, for the reason above. The clean room needs no audit:\n'
+    printf '\nNo build can be proved hermetic here, for the reason above. The clean room needs no audit:\n'
     printf 'there, what is not declared is absent.\n'
     show cagework cleanroom --base build-essential -- make && exit 1
     show cagework cleanroom --base build-essential --dep zlib1g-dev -- make
