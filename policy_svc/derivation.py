@@ -31,7 +31,7 @@ class Derivation:
         self.runtime = runtime(setting.base_name, setting.root)
         self.base_grants = tuple(grant for grant in self.runtime.grants if self._shows(grant.paths[0]))
         own = setting.spec.own
-        self.own = resolve_rules(own.grants, setting.view)
+        self.own = resolve_rules(own.grants, setting.view, setting.private)
         self.notes = (*setting.spec.notes, *self.runtime.notes, *self.contents.notes, *self.own.notes)
         profile = load_profile(PROFILE)
         self.policy = Policy(

@@ -30,7 +30,8 @@ def explain(derivation: Derivation, path: bytes) -> Explanation:
     real, links, exists = locate(path, fs)
     absent = "" if exists else "nothing has this name"
     for step in (*links, real):
-        if is_left_out(step, derivation.own.exposed):
+        # A dependency's own files show wherever they lie.
+        if step not in derivation.readable and is_left_out(step, derivation.own, derivation.setting.private):
             absent = "the cage leaves this part of the root out, unless a policy line names it"
         if is_covered(step, derivation.absent):
             absent = "it is undeclared, and a tool that reads all of this directory would stop at it"

@@ -20,7 +20,7 @@ _MOST_WORDS, _MOST_NOTES = 1000, 3
 class Reach:
     def __init__(self, setting: Setting) -> None:
         self._setting, self._spec = setting, setting.spec
-        self._exposed = resolve_rules(setting.spec.own.grants, setting.view).exposed
+        self._own = resolve_rules(setting.spec.own.grants, setting.view, setting.private)
 
     def notes(self, callers_path: bytes) -> tuple[str, ...]:
         """Bare names are looked up in `callers_path`, which may be empty."""
@@ -50,7 +50,7 @@ class Reach:
     def _rule_for(self, path: bytes) -> str:
         real, links, exists = locate(path, self._setting.view)
         for step in (*links, real) if exists else ():
-            if is_left_out(step, self._exposed):
+            if is_left_out(step, self._own, self._setting.private):
                 place = parent(step) if os.path.basename(parent(step)) == b"bin" else step
                 return f"Bring it in with `ro {quote_path(place)}` in a --policy file, and likewise what it loads."
         return ""

@@ -1,16 +1,17 @@
 """The user's `ro`, `rw` and `list` lines, resolved in the view."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import NamedTuple
 
 from cagework_core import contract
 from cagework_core.errors import BadInput
 from cagework_core.paths import is_covered, is_within
+from cagework_core.private import is_reached
 from cagework_core.rootfs import RootFS
 from cagework_core.text import show
 from cagework_core.values.policy import Access, Grant
-from policy_svc.places import is_covered_up
+from policy_svc.places import is_covered_up, readable_by
 
 _MAX_NOTES = 20
 _SHARED = (b"/tmp", b"/dev/shm")  # Writable as a whole, and yet a rule can bring a path of the host into them.
@@ -30,7 +31,7 @@ class OwnRules(NamedTuple):
     notes: tuple[str, ...]
 
 
-def resolve_rules(grants: Iterable[Grant], fs: RootFS) -> OwnRules:
+def resolve_rules(grants: Iterable[Grant], fs: RootFS, private: Container[bytes]) -> OwnRules:
     resolved, missing = [], []
     exposed: dict[bytes, None] = {}
     links: dict[bytes, None] = {}
@@ -43,7 +44,7 @@ def resolve_rules(grants: Iterable[Grant], fs: RootFS) -> OwnRules:
             missing.append(f"{grant.origin}: {show(grant.paths[0])} does not exist, so this rule grants nothing")
             continue
         links.update(dict.fromkeys(crossed))
-        exposed.update(dict.fromkeys(filter(_needs_exposing, (*crossed, real))))
+        exposed.update(dict.fromkeys(step for step in (*crossed, real) if _needs_exposing(step, private)))
         if grant.access == Access.LIST and real not in _CAGES_OWN and any(is_within(real, top) for top in _SHARED):
             raise BadInput(f'{grant.origin}: "list" cannot keep {show(real)} unreadable in a writable directory')
         if not is_covered_up(real) or not is_covered(real, _GRANTED):
@@ -71,9 +72,13 @@ def is_cages(path: bytes) -> bool:
     return is_covered_up(path) and (path in _CAGES_OWN or is_covered(path, _GRANTED))
 
 
-def is_left_out(path: bytes, exposed: Iterable[bytes]) -> bool:
-    return _needs_exposing(path) and not any(is_within(path, top) for top in exposed)
+def is_left_out(path: bytes, own: OwnRules, private: Container[bytes]) -> bool:
+    if not _needs_exposing(path, private) or path in own.exposed:
+        return False
+    # Outside /dev and /sys, `list` brings in a directory and nothing that it holds.
+    whole = set(own.exposed) if is_covered(path, (b"/dev", b"/sys")) else readable_by(own.grants)
+    return not is_reached(path, whole.intersection(own.exposed), private)
 
 
-def _needs_exposing(path: bytes) -> bool:
-    return is_covered_up(path) and not is_cages(path)
+def _needs_exposing(path: bytes, private: Container[bytes]) -> bool:
+    return (is_covered_up(path) or is_covered(path, private)) and not is_cages(path)

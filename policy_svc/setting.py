@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable
 
 from cagework_core.errors import BadInput
+from cagework_core.private import private_places
 from cagework_core.rootfs import RootFS
 from cagework_core.text import show
 from cagework_core.values.build import Build
@@ -73,6 +74,10 @@ class Setting:
     def view(self) -> RootFS:
         layers = [(found.tree, b"/") for found in (*self.trees, *self.offered)]
         return RootFS(self.root.root, layers) if layers else self.root
+
+    @lazy
+    def private(self) -> set[bytes]:
+        return private_places(self.root.root)
 
     def closure_of(self, declarations: Iterable[Declaration]) -> list[Dependency]:
         """What these declarations bring, beyond the base."""

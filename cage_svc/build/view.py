@@ -14,7 +14,7 @@ from cagework_core import contract, paths
 from cagework_core.contract import BUILDER_ID
 from cagework_core.errors import BadInput, Unsupported
 from cagework_core.linux import mounts
-from cagework_core.rootfs import RootFS
+from cagework_core.private import private_places
 from cagework_core.text import show
 from cagework_core.values.build import Job, Layer
 from cagework_core.values.policy import Access
@@ -38,7 +38,7 @@ class ViewBuilder:
         layers.append(Layer(on_stage(root), b"/"))
         self.root = layers[-1].source  # Its path until `enter`.
         self._mode = mode
-        presence = Presence(job, _private_places(root), clean_room=mode is Mode.CLEAN_ROOM)
+        presence = Presence(job, private_places(root), clean_room=mode is Mode.CLEAN_ROOM)
         self._stage = Stage()
         if grant.ceiling:  # Else a directory that was admitted could now be swapped for a symlink.
             mounts.set_attributes(on_stage(b"/"), mounts.MOUNT_ATTR_NOSYMFOLLOW)
@@ -108,16 +108,6 @@ class ViewBuilder:
                 os.chown(target, BUILDER_ID, BUILDER_ID)
             elif stat.S_ISDIR(status.st_mode) or stat.S_ISREG(status.st_mode):
                 mounts.bind(self._stage.copy(target, owner=BUILDER_ID), target, read_only=False)
-
-
-def _private_places(root: bytes) -> set[bytes]:
-    """Where the hidden directories really are, if symlinks lead there, and the caller's home wherever it is."""
-    fs = RootFS(root)
-    places = {fs.resolve(path).real for path in contract.HIDDEN}
-    home = fs.resolve(os.environb.get(b"HOME", b"/"))
-    if root == b"/" and home.mode and os.stat(home.host).st_uid == os.geteuid():  # A system account's may be /bin.
-        places.add(home.real)
-    return places - {b"/"}
 
 
 def _make_own(directory: bytes, mode: int) -> None:
