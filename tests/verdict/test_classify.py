@@ -16,6 +16,7 @@ from cagework_core.values.build import Build, Document
 from cagework_core.values.derivation import DeriveRequest
 from cagework_core.values.evidence import Gap, Outcome
 from policy_svc import api as policy
+from tests.policy.roots import make
 from tests.support.command import cagework, report
 from tests.verdict.cases import BUILT, CASES, NASTY, built, case, denied, nasty_case, rendered
 from verdict_svc import api
@@ -40,6 +41,7 @@ class Site:
         for name in (*files.split(), "store/doc/usr/share/doc/x", "store/doc/usr/share/doc/y"):
             (folder / name).parent.mkdir(parents=True, exist_ok=True)
             (folder / name).write_text(name)
+        make(self.root, "tmp/sdk/file", "run/sdk/file", "srv/home/me/file", "home -> srv/home")
 
     def job(self, lines="", deps=()):
         places = {"root": bytes(self.root), "store": bytes(self.store), "directory": bytes(self.folder)}
@@ -78,6 +80,11 @@ def test_an_expectation_changes_the_verdict_and_not_the_hash(site):
         ("ro /etc/motd", "", "granted more than this build: /etc/motd"),
         ("ro /etc", "ro /etc/motd", "granted more than this build: /etc"),
         ("rw /etc/motd", "ro /etc", "granted more than this build: /etc/motd"),
+        ("ro /tmp/sdk", "", "granted more than this build: /tmp/sdk"),
+        ("rw /tmp/sdk", "ro /tmp/sdk", "granted more than this build: /tmp/sdk"),
+        ("list /run/sdk", "", "granted more than this build: /run/sdk"),
+        ("ro /run/sdk", "ro /", "granted more than this build: /run/sdk"),
+        ("ro /home/me", "ro /srv", "granted more than this build: /srv/home/me"),
         ("network loopback", "", "loopback network"),
         ("syscall allow ptrace", "", "syscall rules"),
     ],
@@ -91,8 +98,9 @@ def test_a_run_that_was_granted_more_is_no_evidence(site, then, now, words):
 
 
 def test_a_run_that_was_granted_less_still_counts(site):
-    site.save(case(), lines="ro /etc/motd")
-    assert site.classify("--dep", "zlib", lines="rw /etc\nnetwork loopback")["verdict"] == "hermetic"
+    site.save(case(), lines="ro /etc/motd\nro /tmp/sdk/file\nro /home/me/file")
+    wider = "rw /etc\nro /tmp/sdk\nro /home/me\nnetwork loopback"
+    assert site.classify("--dep", "zlib", lines=wider)["verdict"] == "hermetic"
 
 
 def test_a_dependency_dropped_since_is_no_evidence(site):

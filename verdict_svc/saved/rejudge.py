@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 
+from cagework_core import contract
 from cagework_core.errors import BadInput
 from cagework_core.paths import is_covered
+from cagework_core.private import is_reached, private_places
 from cagework_core.rootfs import RootFS
 from cagework_core.text import show
 from cagework_core.values.build import Job
@@ -57,7 +59,7 @@ def _excess(cage: Cage, case: Case, job: Job) -> str:
     if gone := sorted(layer.source for layer in set(cage.layers) - set(job.view.layers)):
         return f"the saved run was granted more than this build: {_some(gone)}"
     # The same files have other rules once a stranger's file lands in a directory that one rule stood for.
-    if case.policy_digest != job.policy_digest and (wider := _not_covered(cage.grants, job.policy.grants)):
+    if case.policy_digest != job.policy_digest and (wider := _not_covered(cage.grants, job)):
         return f"the saved run was granted more than this build: {_some(wider)}"
     if cage.layers != job.view.layers and (replaced := _replaced(cage, job)):
         return f"the saved run was granted other files under the same names: {_some(replaced)}"
@@ -68,9 +70,17 @@ def _trees(grants: Sequence[Grant], access: Access) -> set[bytes]:
     return {path for grant in grants if grant.access in _AT_LEAST[access] for path in grant.paths}
 
 
-def _not_covered(grants: Sequence[Grant], others: Sequence[Grant]) -> list[bytes]:
-    trees = {access: _trees(others, access) for access in Access}
-    return [path for grant in grants for path in grant.paths if not is_covered(path, trees[grant.access])]
+def _not_covered(grants: Sequence[Grant], job: Job) -> list[bytes]:
+    """A rule does not reach into a place that the view leaves out: `ro /` has no /run/sdk, nor `rw /tmp` /tmp/sdk."""
+    left_out = {*contract.REPLACED, *contract.HIDDEN, *private_places(job.view.root)}
+    trees = {access: _trees(job.policy.grants, access) for access in Access}
+    tops = {access: trees[access] - {b"/tmp", b"/dev", b"/dev/shm"} for access in Access}
+    return [
+        path
+        for grant in grants
+        for path in grant.paths
+        if path not in trees[grant.access] and not is_reached(path, tops[grant.access], left_out)
+    ]
 
 
 def _replaced(cage: Cage, job: Job) -> list[bytes]:
