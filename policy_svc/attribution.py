@@ -23,10 +23,9 @@ class Attributor:
 
     def attribute_all(self, denials: tuple[Denial, ...]) -> Attributions:
         entries = tuple(map(self.attribute, denials))
-        # A printed policy has the shipped lines too, and reading it back must not make them the user's concern.
         shipped = {entry.pattern for entry in shipped_expectations()}
-        own = self._setting.spec.own.expectations
-        return Attributions(entries, tuple(e for e in own if e not in self._matched and e.pattern not in shipped))
+        unmatched = (entry for entry in self._written if entry not in self._matched and entry.pattern not in shipped)
+        return Attributions(entries, tuple(unmatched))
 
     def attribute(self, denial: Denial) -> Attribution:
         path = denial.path
@@ -41,9 +40,14 @@ class Attributor:
         return Attribution(provider, expectation, hint, by_program=bool(expectation and not covering))
 
     @lazy
+    def _written(self) -> list[Expectation]:
+        """A printed policy has the shipped lines too. Read back as the user's own, they would also excuse writes."""
+        shipped = {(entry.pattern, entry.why) for entry in shipped_expectations()}
+        return [entry for entry in self._setting.spec.own.expectations if (entry.pattern, entry.why) not in shipped]
+
+    @lazy
     def _own(self) -> Matcher:
-        expectations = self._setting.spec.own.expectations
-        return own_matcher(expectations, self._setting.view if expectations else self._setting.root)
+        return own_matcher(self._written, self._setting.view if self._written else self._setting.root)
 
     @lazy
     def _shipped(self) -> Matcher:

@@ -109,3 +109,13 @@ def test_a_probe_for_a_program_does_not_excuse_another_that_it_links_to(tmp_path
     )
     assert attribute(build(root), "/usr/bin/c99-gcc").expectation
     assert not attribute(build(root), "/usr/bin/busybox").expectation
+
+
+def test_a_printed_policy_excuses_no_more_when_it_is_read_back(tmp_path):
+    root = make(debian(tmp_path), "usr/bin/busybox", "usr/bin/mt -> busybox")
+    again = build(root, policy=api.policy_text(build(root))[0])
+    assert attribute(again, "/etc/ld.so.preload").expectation
+    assert not attribute(again, "/etc/ld.so.preload", "fs.write_file").expectation
+    assert not attribute(again, "/usr/bin/busybox").expectation
+    own = build(root, policy="expect /etc/ld.so.preload")
+    assert attribute(own, "/etc/ld.so.preload", "fs.write_file").expectation
