@@ -63,6 +63,13 @@ def with_declarations(file: bytes, names: Iterable[str]) -> tuple[bytes, bytes]:
     return editing.with_declarations(file, names)
 
 
+def refuse_cycle(recipe: bytes, names: Iterable[str]) -> None:
+    """Raises if, with these declarations added, the recipe and those beside it would depend on each other."""
+    from policy_svc.dependencies import Resolver
+
+    Resolver(None, os.path.dirname(recipe) or b".").refuse_cycle(recipe, map(os.fsencode, names))
+
+
 def policy_text(build: Build, validate: Callable[[Policy], None] = lambda _: None) -> tuple[str, tuple[str, ...]]:
     """A build's policy, file by file with the causes, and the notes of its derivation."""
     from policy_svc.derivation import Derivation

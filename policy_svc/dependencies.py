@@ -22,13 +22,21 @@ class Resolver:
 
     def expand(self, declarations: Iterable[Declaration], recipe: bytes = b"") -> list[Dependency]:
         """The declared ones in their order, then what their recipes add. `recipe` is the file that declares them."""
-        declared = list(declarations)
+        return self._find_all(self._reach(list(declarations), recipe))
+
+    def refuse_cycle(self, recipe: bytes, names: Iterable[bytes]) -> None:
+        """Raises what `expand` would, once the recipe declared these names."""
+        declarations = [Declaration(name, self._siblings, show(recipe)) for name in names]
+        self._children[_name_of(recipe)] = declarations
+        self._reach(declarations, recipe)
+
+    def _reach(self, declared: list[Declaration], recipe: bytes) -> dict[Declaration, str]:
+        """Each declaration, with the name that asked for it."""
         reached = dict.fromkeys(declared, "")
         done: set[bytes] = set()
         for start in declared:
             # Depth first, with its own stack, since a chain can be longer than Python's.
-            own = os.path.basename(recipe).removesuffix(b".toml") if start.origin else b""
-            trail = {own: iter([start])}
+            trail = {_name_of(recipe) if start.origin else b"": iter([start])}
             while trail:
                 asker = next(reversed(trail))
                 if (declaration := next(trail[asker], None)) is None:
@@ -42,7 +50,7 @@ class Resolver:
                     raise BadInput(f"{declaration.origin}: the recipes depend on each other in a cycle: {cycle}")
                 if declaration.name not in done and (children := self._added_by(declaration.name)):
                     trail[declaration.name] = iter(children)
-        return self._find_all(reached)
+        return reached
 
     def _find_all(self, reached: dict[Declaration, str]) -> list[Dependency]:
         dependencies: dict[bytes | str, Dependency] = {}
@@ -84,6 +92,10 @@ class Resolver:
                 deps = deps_of(read_document(path, limit=MAX_BYTES))
                 self._children[name] = [Declaration(dep, self._siblings, show(path)) for dep in deps]
         return self._children[name]
+
+
+def _name_of(recipe: bytes) -> bytes:
+    return os.path.basename(recipe).removesuffix(b".toml")
 
 
 def explain_missing(provider: Provider | None, names: list[str]) -> str:

@@ -14,7 +14,7 @@ from cagework.files import require_writable, write_atomically
 from cagework_core.errors import BadInput
 from cagework_core.text import show
 from cagework_core.values.report import Verdict
-from policy_svc.api import with_declarations
+from policy_svc.api import refuse_cycle, with_declarations
 
 
 def configure(parser: argparse.ArgumentParser) -> None:
@@ -32,8 +32,9 @@ def run(arguments: argparse.Namespace) -> int:
         fix = client.fix(**build_keywords(arguments))
         rendered = client.render(fix.report, arguments.format, color=use_color())
 
+    report = fix.report
+    file = b"" if arguments.recipe and _closes_a_cycle(arguments.recipe, fix.declare) else report.declared_in
     # Declarations are proved by a build that ran to its end under them, and asked for no more.
-    report, file = fix.report, fix.report.declared_in
     proved = report.verdict in (Verdict.HERMETIC, Verdict.IMPURE) and report.exit_status == 0 and not report.declare
     old, new = with_declarations(file, fix.declare) if file and fix.declare else (b"", b"")
     written = arguments.write and proved and new != old
@@ -48,6 +49,16 @@ def run(arguments: argparse.Namespace) -> int:
         sys.stdout.buffer.write(diff + b"\n" if diff else b"")
         print(_summary(fix.declare, file, proved=proved, written=written), "", rendered, sep="\n", end="")
     return 1 if fix.declare and proved and not written else EXIT_STATUS[report.verdict]
+
+
+def _closes_a_cycle(recipe: str, names: tuple[str, ...]) -> bool:
+    """The check had the names as options, which close none. make.toml may need make, and yet cannot declare it."""
+    try:
+        refuse_cycle(os.fsencode(recipe), names)
+    except BadInput as error:
+        print(f"cagework: note: no file is changed, since a check would then say: {error}", file=sys.stderr)
+        return True
+    return False
 
 
 def _diff(file: bytes, old: bytes, new: bytes) -> bytes:

@@ -88,3 +88,14 @@ def test_an_unproved_change_is_not_written(services, recipe):
         False,
     )
     assert file.read_text() == before
+
+
+@pytest.mark.parametrize(("name", "cycle"), [("make", "make -> make"), ("cpio", "cpio -> make -> cpio"), ("other", "")])
+def test_no_cycle_is_written(services, recipe, tmp_path, name, cycle):
+    write(tmp_path / "make.toml", '[deps]\nbuild = ["cpio"]\n')
+    file = recipe("make --version").replace(tmp_path / f"{name}.toml")
+    result = cagework("fix", "--write", file.name, cwd=tmp_path)
+    assert (result.returncode, "--dep make" in result.stdout) == ((1, True) if cycle else (0, False))
+    assert cycle in result.stderr
+    assert tomllib.loads(file.read_text())["deps"]["build"] == ([] if cycle else ["make"])
+    assert report("check", file, *(["--dep", "make"] if cycle else []))["verdict"] == "hermetic"
