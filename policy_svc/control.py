@@ -20,8 +20,16 @@ _RELATION = re.compile(
     r"[a-z0-9][a-z0-9.+-]*(:[a-z0-9-]+)? ?(\( ?(<<|<=|=|>=|>>|<|>) ?[0-9a-zA-Z:+~.-]+ ?\))? ?"
     r"(\[ ?!?[a-z0-9-]+( !?[a-z0-9-]+)* ?\])?( ?< ?!?[a-z0-9.+-]+( !?[a-z0-9.+-]+)* ?>)*"
 )
-# The system and the processor of the architectures whose names do not spell them out as SYSTEM-PROCESSOR.
-_PROCESSORS = {"armel": "arm", "armhf": "arm", "x32": "amd64", "mipsn32": "mips64", "mipsn32el": "mips64el"}
+# The ABI and the processor of the architectures that are not named after their processor.
+_VARIANTS = {
+    "armel": ("eabi", "arm"),
+    "armhf": ("eabihf", "arm"),
+    "x32": ("x32", "amd64"),
+    "mips64": ("abi64", "mips64"),
+    "mips64el": ("abi64", "mips64el"),
+    "mipsn32": ("abin32", "mips64"),
+    "mipsn32el": ("abin32", "mips64el"),
+}
 
 
 class Field(NamedTuple):
@@ -92,10 +100,17 @@ def _parse(text: str, origin: str) -> "PkgRelation.ParsedRelation":
 def _fits_arch(relation: "PkgRelation.ParsedRelation", arch: str) -> bool:
     if not (restrictions := relation["arch"]):
         return True
-    system, _, processor = arch.rpartition("-")
-    system, processor = system.rpartition("-")[2] or "linux", _PROCESSORS.get(processor, processor)
-    names = {arch, "any", "any-any", f"{system}-any", f"any-{processor}", f"{system}-{arch}"}
-    return next((entry.enabled for entry in restrictions if entry.arch in names), not restrictions[0].enabled)
+    return next((entry.enabled for entry in restrictions if _is_named(arch, entry.arch)), not restrictions[0].enabled)
+
+
+def _is_named(arch: str, name: str) -> bool:
+    """To dpkg an architecture is ABI-LIBC-SYSTEM-PROCESSOR, and a wildcard is the end of that with "any" in it."""
+    if "any" not in (words := name.split("-")):
+        return name in (arch, f"linux-{arch}")
+    *start, last = arch.split("-")
+    abi, processor = _VARIANTS.get(last, ("base", last))
+    parts = (abi, *("gnu", "linux")[: 2 - len(start)], *start, processor)
+    return all(word in ("any", part) for word, part in zip(reversed(words), reversed(parts), strict=False))
 
 
 def _fits_profiles(relation: "PkgRelation.ParsedRelation", profiles: Collection[str]) -> bool:

@@ -55,6 +55,8 @@ def test_the_build_dependencies_are_declared_over_build_essential(root):
         ("a:native, b:any, c:amd64", "a b c"),
         ("a [i386], b [!i386], c [!amd64 !i386], d [i386 any-amd64]", "b d"),
         ("absent [hurd-any], absent [!linux-any], a [i386] | b", "b"),
+        ("a [gnu-any-any], b [!any-gnu-linux-any], c [musl-linux-any], d [base-any-any-amd64 x32]", "a d"),
+        ("a [any-arm eabihf-any-any-any], b [linux-amd64], c [any], d [!any-any]", "b c"),
         ("a <!nocheck>, absent <stage1>, b <stage1> <!cross>, absent <!nocheck cross>", "a b"),
         ("", ""),
     ],
