@@ -32,14 +32,14 @@ def make_build(
         raise BadInput(f"the time-out must be a positive number of seconds, and not {timeout}")
     return Build(
         directory=os.getcwdb(),
-        recipe=_path("recipe", recipe),
-        root=_path("root", root),
-        src=_path("src", src),
-        out=_path("out", out),
+        recipe=_given("recipe", recipe),
+        root=_given("root", root),
+        src=_given("src", src),
+        out=_given("out", out),
         deps=encode_all("deps", deps),
-        store=_path("store", store),
-        control=_path("control", control),
-        base=show(base or ""),
+        store=_given("store", store),
+        control=_given("control", control),
+        base=show(_given("base", base)),
         policies=tuple(map(read_document, encode_all("policy", policy))),
         env=tuple(os.fsencode(f"{name}={value}") for name, value in (env or {}).items()),
         timeout=timeout or 0,
@@ -66,7 +66,7 @@ def encode_all(what: str, names: Iterable[Name]) -> tuple[bytes, ...]:
     return tuple(map(os.fsencode, names))
 
 
-def _path(what: str, name: Name | None) -> bytes:
+def _given(what: str, name: Name | None) -> bytes:
     if name is not None and not os.fspath(name):  # As an unset shell variable gives. It must not mean the default.
         raise BadInput(f"{what} is given but empty")
     return os.fsencode(name or b"")

@@ -11,6 +11,10 @@ from cagework_core.text import show
 
 def require_writable(path: bytes) -> None:
     """Fails now, and not after a long build."""
+    if not path:
+        raise BadInput("the name of the file to write is empty")
+    if _own_stream(path):
+        return
     needed = [path] if os.path.exists(path) else []
     if not needed or os.path.isfile(path):  # The new content is drafted beside it.
         needed.append(os.path.dirname(os.path.realpath(path)))
@@ -20,9 +24,9 @@ def require_writable(path: bytes) -> None:
 
 def write_atomically(path: bytes, content: bytes) -> None:
     """Keeps an existing file's mode and owner, and a symlink to it. A pipe or a device is simply written to."""
-    before = os.stat(path) if os.path.exists(path) else None
-    if before and not stat.S_ISREG(before.st_mode):
-        with open(path, "wb") as file:
+    before, stream = os.stat(path) if os.path.exists(path) else None, _own_stream(path)
+    if stream or (before and not stat.S_ISREG(before.st_mode)):
+        with open(stream or path, "wb", closefd=not stream) as file:
             file.write(content)
         return
     path = os.path.realpath(path)
@@ -40,3 +44,12 @@ def write_atomically(path: bytes, content: bytes) -> None:
     finally:
         if os.path.lexists(draft):
             os.unlink(draft)
+
+
+def _own_stream(path: bytes) -> int | None:
+    """Standard output or error, if the path leads there. To replace the log behind it would lose the log."""
+    for descriptor in (1, 2):
+        with contextlib.suppress(OSError):
+            if os.path.samestat(os.stat(path), os.fstat(descriptor)):
+                return descriptor
+    return None

@@ -37,10 +37,10 @@ def run(arguments: argparse.Namespace) -> int:
     shared = build_of(argparse.Namespace(**vars(arguments), command=[], recipe=None, src=None, out=None, control=None))
     builds = [shared._replace(recipe=recipe) for recipe in dict.fromkeys(_recipes(arguments.recipes))]
     jobs = _jobs(arguments.jobs, len(builds) if arguments.scheduler else 0)
-    if arguments.html:
+    if arguments.html is not None:
         _check_page(arguments.html)
     with (
-        contextlib.closing(Database(arguments.database or default_path())) as database,
+        contextlib.closing(Database(default_path() if arguments.database is None else arguments.database)) as database,
         _builders(arguments.scheduler, jobs) as submit,
     ):
         ended = sweep(builds, submit, database, jobs, arguments.fresh)

@@ -32,9 +32,9 @@ def run(arguments: argparse.Namespace) -> int:
         from cagework.host.cage import resolve_ceiling
 
         resolve_ceiling(arguments.ceiling)  # A mistake in it is the user's, and not a service that fails to start.
-    _claim(directory, shared=names == ["reader"])
     if running := [name for name in names if services.answers(sockets.socket_path(directory, name))]:
         raise BadInput(f"{show(directory)}: the {running[0]} service is already running there")
+    _claim(directory, shared=names == ["reader"])
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     children = {name: ServiceProcess(name, directory, _options(name, arguments)) for name in names}
     try:

@@ -43,6 +43,8 @@ def default_path() -> str:
 
 class Database:
     def __init__(self, path: str) -> None:
+        if not path:
+            raise BadInput("--database is given but empty")
         self._path = path
         with self._explained():
             os.makedirs(os.path.dirname(os.path.abspath(path)), 0o700, exist_ok=True)

@@ -33,6 +33,10 @@ def test_every_command_has_help(name):
         (["check", "--timeout", "-1", "--", "true"], "time-out"),
         (["check", "--timeout", "nan", "--", "true"], "time-out"),
         (["check", "--src", "", "--", "true"], "src"),
+        (["check", "--base", "", "--", "true"], "base is given but empty"),
+        (["check", "--evidence", "", "--", "true"], "empty"),
+        (["sweep", "a.toml", "--html", ""], "empty"),
+        (["sweep", "a.toml", "--database", ""], "empty"),
         (["check", "--src", "/", "--", "true"], "--src"),
         (["check", "--src", "missing\x1b[2J\udcff", "--", "true"], r"missing\x1b[2J\xff"),
         (["check", "--root", "missing", "--", "true"], "missing"),
@@ -107,3 +111,12 @@ def test_importing_the_package_imports_no_grpc():
     look = "print('grpc' in sys.modules)"
     code = f"import sys, cagework; cagework.connect(); {look}; import grpc; {look}"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["False", "True"]
+
+
+@pytest.mark.parametrize("stream", ["stdout", "stderr"])
+def test_a_file_that_is_a_standard_stream_keeps_its_log(services, src, tmp_path, stream):
+    with open(log := write(tmp_path / "log", "earlier\n"), "a") as file:
+        streams = {"capture_output": False, "stdout": file, "stderr": file}
+        assert cagework("check", "--evidence", f"/dev/{stream}", "--", "true", **streams).returncode == 0
+    earlier, _, rest = log.read_text().partition('{\n "cagework_evidence"')
+    assert (earlier, "}\nhermetic" in rest) == ("earlier\n", True)

@@ -20,8 +20,9 @@ def test_up_makes_a_private_directory_and_ends_cleanly(tmp_path, src):
         services = children(instance.process.pid)
         assert len(services) == 4
         assert cagework("check", "--", "true", env=instance.env | {"TMPDIR": "/proc"}).returncode == 0
-        second = cagework("up", "--dir", directory)
+        second = cagework("up", "--dir", directory, "--only", "reader")
         assert (second.returncode, "already" in second.stderr) == (2, True)
+        assert stat.S_IMODE(directory.stat().st_mode) == 0o700
     assert instance.process.returncode == 0
     assert not any(Path(f"/proc/{pid}").exists() for pid in services)
     assert not os.listdir(directory)
