@@ -41,7 +41,7 @@ bench: .venv/.bench
 stubs: .venv/.product
 
 # The tests leave files of root's.
-clean: MADE += $(shell find $(SOURCES) benchmarks examples tests tools -name __pycache__)
+clean: MADE += $(shell find $(SOURCES) benchmarks examples protos tests tools -name __pycache__)
 clean:
 	@rm -rf $(MADE) 2>/dev/null || tools/as-root rm -rf $(MADE)
 

@@ -3,6 +3,7 @@
 import itertools
 import os
 import pwd
+import sys
 from collections.abc import Iterable
 from typing import NamedTuple
 
@@ -33,9 +34,13 @@ class Account(NamedTuple):
 
 
 def kept_capabilities() -> tuple[int, ...]:
-    """All that a launcher keeps of root's: those that write id maps, and one more where namespaces need it."""
+    """All that a launcher keeps of root's: those that write id maps, and one more where namespaces need it.
+
+    It imports some of its code late, and so also keeps the right to read if that code lies in a closed home.
+    """
+    kept = (*_MAPPING_CAPABILITIES, *capabilities.needed_to_read(os.path.dirname(__file__), sys.base_prefix))
     reserved = sysctl.read(sysctl.APPARMOR_RESTRICTS) == "1" or sysctl.read(sysctl.DEBIAN_PERMITS) == "0"
-    return (*_MAPPING_CAPABILITIES, capabilities.CAP_SYS_ADMIN) if reserved else _MAPPING_CAPABILITIES
+    return (*kept, capabilities.CAP_SYS_ADMIN) if reserved else kept
 
 
 def find_accounts(names: Iterable[str]) -> list[Account]:

@@ -3,6 +3,7 @@
 import ctypes
 import errno
 import itertools
+import os
 import struct
 from collections.abc import Iterable
 
@@ -39,6 +40,22 @@ def set_capabilities(*, effective: int, permitted: int) -> None:
     """Takes masks. It empties the inheritable set, and with it the ambient one."""
     data = struct.pack("6I", effective & 0xFFFFFFFF, permitted & 0xFFFFFFFF, 0, effective >> 32, permitted >> 32, 0)
     checked(libc.capset(ctypes.create_string_buffer(_VERSION_3), data), "capset")
+
+
+def needed_to_read(*directories: str) -> tuple[int, ...]:
+    """CAP_DAC_READ_SEARCH if root could not reach these without it, as in a closed home. Else nothing."""
+    if os.geteuid() != 0 or not holds(CAP_DAC_READ_SEARCH):
+        return ()
+    held = permitted()
+    set_capabilities(effective=0, permitted=held)
+    try:
+        for directory in directories:
+            os.close(os.open(directory, os.O_RDONLY))
+    except OSError as error:
+        return (CAP_DAC_READ_SEARCH,) if isinstance(error, PermissionError) else ()
+    finally:
+        set_capabilities(effective=held, permitted=held)
+    return ()
 
 
 def drop_capabilities(keep: Iterable[int] = ()) -> None:

@@ -30,15 +30,15 @@ def cage_self(options: Options, *, readable: Sequence[Path] = (), writable: Sequ
     the service's directory, and the descriptors that are open already. A tree that cannot be opened grants nothing.
     The .policy files beside this one say which system calls each service keeps.
 
-    A service that reads files keeps CAP_DAC_READ_SEARCH in the one case where it could not work without: see
-    `_is_shut_out`.
+    A service that reads files keeps CAP_DAC_READ_SEARCH in the one case where it could not work without: root started
+    it in a closed home, or installed it in one.
     """
     if len(os.listdir("/proc/self/task")) != 1:
         raise CageworkError(f"the {options.name} service started a thread before it caged itself")
     abi = landlock.abi()
     programs = [read_filter(name) for name in ([options.name] if abi > 0 else ["no-landlock", options.name])]
     os.umask(0o007 if options.name == "reader" else 0o077)  # Connecting takes the right to write to the socket.
-    keep = [capabilities.CAP_DAC_READ_SEARCH] if readable and _is_shut_out() else []
+    keep = capabilities.needed_to_read(os.path.dirname(FILTERS), sys.prefix, os.curdir) if readable else ()
     capabilities.drop_capabilities(keep)
     if keep:
         telemetry.log("keeps CAP_DAC_READ_SEARCH", logging.WARNING, why="root started it in a closed directory")
@@ -52,22 +52,6 @@ def cage_self(options: Options, *, readable: Sequence[Path] = (), writable: Sequ
         telemetry.log("caged by seccomp alone", logging.WARNING, found=landlock.describe(abi))
     for program in programs:
         install_filter(program)
-
-
-def _is_shut_out() -> bool:
-    """Whether root without capabilities could not reach the working directory or its own code, as in a closed home."""
-    if os.geteuid() != 0 or not capabilities.holds(capabilities.CAP_DAC_READ_SEARCH):
-        return False
-    held = capabilities.permitted()
-    capabilities.set_capabilities(effective=0, permitted=held)
-    try:
-        for directory in (os.path.dirname(FILTERS), sys.prefix, os.getcwd()):
-            os.close(os.open(directory, os.O_RDONLY))
-    except OSError as error:
-        return isinstance(error, PermissionError)
-    finally:
-        capabilities.set_capabilities(effective=held, permitted=held)
-    return False
 
 
 def read_filter(name: str) -> bytes:

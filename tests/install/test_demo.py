@@ -9,15 +9,26 @@ from pathlib import Path
 import pytest
 
 from tests.deploy.machine import PACKAGES, booted, make_disk
+from tests.support import wheels
 from tests.support.apt import CHECKOUT
 from tests.support.builds import write
-from tests.support.ordinary_user import OrdinaryUser
+from tests.support.ordinary_user import UID, OrdinaryUser
 
 
 def test_it_is_impure_with_the_package_named_and_then_hermetic():
     env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}"}
     shown = subprocess.check_output([CHECKOUT / "examples/first-build/demo.sh"], env=env, text=True)
     assert shown.index("\nimpure") < shown.index("\n  zlib1g-dev") < shown.index("\nhermetic")
+
+
+def test_root_can_run_it_from_a_checkout_in_a_closed_home(outside):
+    checkout = wheels.clone_of_work_tree(outside / "checkout")
+    shutil.copytree(CHECKOUT / "cagework_core/stubs", checkout / "cagework_core/stubs")
+    os.chown(outside, UID, UID)
+    outside.chmod(0o750)
+    env = os.environ | {"PATH": f"{Path(sys.executable).parent}:{os.environ['PATH']}", "PYTHONPATH": str(checkout)}
+    env.pop("CAGEWORK_DIR", None)
+    assert "\nhermetic" in subprocess.check_output([checkout / "examples/first-build/demo.sh"], env=env, text=True)
 
 
 @pytest.fixture
