@@ -54,7 +54,7 @@ class Suggester:
 
     def _front(self, path: bytes, owner: str) -> str:
         """The package by whose link a program is usually run: gcc, for x86_64-linux-gnu-gcc-12 of gcc-12,
-        and golang-go, for /usr/lib/go-1.19/bin/go.
+        golang-go, for /usr/lib/go-1.19/bin/go, and the one with the link pkg-config, for pkgconf.
 
         Only real paths are recorded, and without the link a fresh installation could not run the same command.
         """
@@ -63,7 +63,8 @@ class Suggester:
             return owner
         name, programs = os.path.basename(path), fs.resolve(b"/usr/bin").real
         fronts: set[str] = set()
-        for link in (join(programs, short) for short in fs.listdir(programs) if short in name):
+        akin = (each for each in fs.listdir(programs) if each in name or each.replace(b"-", b"").startswith(name))
+        for link in (join(programs, each) for each in akin):
             with contextlib.suppress(BadInput):
                 if link != path and fs.resolve(link).real == path:
                     fronts.update(packages.owners(link))

@@ -41,6 +41,12 @@ def test_so_is_one_in_a_toolchains_own_directory(root):
     assert suggest(build(root), "/usr/lib/go-1/bin/vet").declare == ("go-1",)
 
 
+def test_so_is_one_whose_usual_name_is_the_longer(root):
+    install(root, "pkgconf-bin", "usr/bin/pkgconf")
+    install(root, "pkgconf", "usr/bin/pkg-config -> pkgconf", depends="pkgconf-bin")
+    assert suggest(build(root), "/usr/bin/pkgconf").declare == ("pkgconf",)
+
+
 @pytest.mark.parametrize(
     ("declared", "used", "unused"),
     [
