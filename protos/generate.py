@@ -1,5 +1,6 @@
 """Build hook: generates cagework_core/stubs from the protos. `make stubs` runs it by hand."""
 
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -38,6 +39,7 @@ class GenerateStubs(BuildHookInterface):
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         if version != "editable":
             self._scratch.cleanup()
+            shutil.rmtree(Path(self.root, "protos/__pycache__"), ignore_errors=True)  # Loading this hook made it.
 
 
 if __name__ == "__main__":

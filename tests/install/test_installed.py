@@ -25,7 +25,8 @@ def checkout(tmp_path_factory):
 def distributions(checkout, tmp_path_factory):
     """The sdist, and the wheel that is built from it."""
     scratch = tmp_path_factory.mktemp("dist")
-    run(sys.executable, "-m", "build", "--outdir", scratch, checkout, env=wheels.offline())
+    env = wheels.offline() | {"PYTHONDONTWRITEBYTECODE": ""}
+    run(sys.executable, "-m", "build", "--outdir", scratch, checkout, env=env)
     return next(scratch.glob("*.tar.gz")), next(scratch.glob("*.whl"))
 
 
