@@ -15,7 +15,7 @@ _ACCESS, _SYSCALL, _DOMAIN, _SECCOMP, _CONFIG_CHANGE = (
     kind.to_bytes(2, sys.byteorder)
     for kind in (audit.LANDLOCK_ACCESS, audit.SYSCALL, audit.LANDLOCK_DOMAIN, audit.SECCOMP, audit.CONFIG_CHANGE)
 )
-_SUBJECT_OVERHEAD, _PROGRAMS_OVERHEAD = 150, 250  # What Python adds to their text.
+_SUBJECT_OVERHEAD, _PROGRAMS_OVERHEAD = 160, 250  # What Python adds to their text.
 _MAX_OPEN_EVENTS = 4096
 _SWEEP_SECONDS = 60
 
@@ -126,7 +126,8 @@ class Ledger:
             del self._by_creator[tally.creator]
 
     def _name_program(self, waiting: list[tuple[Tally, Subject]], program: bytes) -> None:
-        for tally, subject in waiting:
+        for tally, subject in waiting if program not in (b"", b"(null)") else ():
+            subject.named += 1
             if program not in subject.programs and len(subject.programs) < MAX_PROGRAMS and not tally.overflow:
                 programs = (*subject.programs, program)
                 subject.programs = tally.program_lists.setdefault(programs, programs)

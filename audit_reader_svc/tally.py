@@ -24,10 +24,11 @@ class Mishaps(NamedTuple):
 class Subject:
     """The records of one domain that have the same text."""
 
-    __slots__ = ("count", "programs")
+    __slots__ = ("count", "named", "programs")
 
     def __init__(self) -> None:
         self.count = 0
+        self.named = 0  # Those whose program is known. The kernel's count does not cover the records that tell it.
         self.programs: tuple[bytes, ...] = ()  # As the kernel wrote them.
 
 
@@ -65,17 +66,21 @@ class Tally:
             self.refused_calls[call] = None
 
     def take_denials(self) -> tuple[Denial, ...]:
-        """Empties the subjects as it goes, so that a large run is not in memory twice."""
+        """Empties the subjects as it goes, so that a large run is not in memory twice.
+
+        A denial names all its programs or none, since some are excused for the sake of the program that made them.
+        """
         subjects = list(reversed(self.subjects.items()))
         self.subjects = {}
         merged: dict[tuple[bytes, tuple[str, ...], str], Denial] = {}
-        names = functools.cache(lambda programs: tuple(filter(None, map(records.string, programs))))
+        names = functools.cache(lambda programs: tuple(map(records.string, programs)))
         while subjects:
             text, subject = subjects.pop()
             path, blockers, _, _, peer = records.denial(text)
-            count, programs = subject.count, names(subject.programs)
+            count, programs = subject.count, names(subject.programs) if subject.named == subject.count else ()
             # Texts can differ in a field that a denial leaves out, such as the name of a signalled process.
             if earlier := merged.get((path, blockers, peer)):
-                count, programs = count + earlier.count, tuple(dict.fromkeys(earlier.programs + programs))
+                count += earlier.count
+                programs = tuple(dict.fromkeys(earlier.programs + programs)) if earlier.programs and programs else ()
             merged[path, blockers, peer] = Denial(path, blockers, count, programs[:MAX_PROGRAMS], peer)
         return tuple(merged.values())

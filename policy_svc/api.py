@@ -105,10 +105,10 @@ def load_profile(name_or_path: str | bytes) -> Policy:
     return profile.load_profile(os.fsencode(name_or_path))
 
 
-def resolve_profile(request: ProfileRequest) -> Policy:
+def resolve_profile(request: ProfileRequest, *, in_service: bool = False) -> Policy:
     from policy_svc import workers
 
-    return workers.resolve_profile(request)
+    return workers.resolve_profile(request, in_service=in_service)
 
 
 def widen_for_loader(policy: Policy) -> Policy:

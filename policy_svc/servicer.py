@@ -37,7 +37,7 @@ class PolicyService:
         return api.suggest(request)
 
     def resolve_profile(self, request: ProfileRequest, call: Call) -> Policy:
-        return api.resolve_profile(request)
+        return api.resolve_profile(request, in_service=True)
 
     def _prepare(self, request: DeriveRequest) -> None:
         self._background.submit(api.prepare_attribution, request.build)

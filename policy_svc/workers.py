@@ -11,6 +11,7 @@ from policy_svc.language import parse
 from policy_svc.profile import extend, load_profile, named_profile, shipped_names
 
 DEFAULT_PROFILE = b"session"
+_SELF = frozenset((b"/proc/self", b"/proc/thread-self"))
 
 # What the loaders of glibc and musl call before a program's first instruction. Landlock limits the opening.
 _READ_ONLY = "O_ACCMODE|O_CREAT|O_TRUNC|O_PATH == 0"
@@ -31,8 +32,13 @@ _LOADER = tuple(
 )
 
 
-def resolve_profile(request: ProfileRequest) -> Policy:
+def resolve_profile(request: ProfileRequest, *, in_service: bool) -> Policy:
     policy = _combine(request)
+    if in_service:
+        policy = policy._replace(grants=tuple(g._replace(paths=_not_ours(b"/", g.paths)) for g in policy.grants))
+        request = request._replace(
+            ro=_not_ours(request.directory, request.ro), rw=_not_ours(request.directory, request.rw)
+        )
     grants = [grant._replace(paths=tuple(map(os.path.realpath, grant.paths))) for grant in policy.grants]
     for access, paths in ((Access.RO, request.ro), (Access.RW, request.rw)):
         if paths:
@@ -55,6 +61,14 @@ def widen_for_loader(policy: Policy) -> Policy:
     shipped = load_profile(name.encode()).syscalls if name in shipped_names() else ()
     split = len(shipped) if lines[: len(shipped)] == shipped else 0
     return policy._replace(syscalls=(*lines[:split], *_LOADER, *lines[split:]))
+
+
+def _not_ours(directory: bytes, paths: tuple[bytes, ...]) -> tuple[bytes, ...]:
+    """Without those that lead through /proc/self, as /dev/stderr does. Here they would name the service's own files."""
+    from cagework_core.rootfs import RootFS
+
+    host = RootFS(b"/")
+    return tuple(path for path in paths if _SELF.isdisjoint(host.resolve(os.path.join(directory, path)).links))
 
 
 def _combine(request: ProfileRequest) -> Policy:

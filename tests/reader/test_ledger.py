@@ -115,6 +115,16 @@ def test_subjects_that_name_the_same_peer_become_one():
     assert kernel.books(tally).denials == (Denial(b"", ("scope.signal",), 2, (), "pid 9"),)
 
 
+@pytest.mark.parametrize(("second", "programs"), [(b"/bin/ld", (b"/sbin/ldconfig", b"/bin/ld")), (None, ())])
+def test_a_denial_whose_program_was_lost_is_not_put_down_to_another(second, programs):
+    kernel = Kernel()
+    tally = kernel.run("a")
+    kernel.deny("a", b"/lib/libz.so", b"/sbin/ldconfig")
+    kernel.deny("a", b"/lib/libz.so", second)
+    kernel.end("a", 3)
+    assert kernel.books(tally).denials == (Denial(b"/lib/libz.so", ("fs.read_file",), 2, programs),)
+
+
 def test_a_count_below_the_records_is_not_complete():
     kernel = Kernel()
     tally = kernel.run("a")

@@ -243,3 +243,15 @@ def test_bad_requests_get_one_line(client, trees):
             client.spawn(command, **options)
     with pytest.raises(cagework.Refused, match="may not run workers as"):
         client.spawn(["true"], user="nobody")
+
+
+def test_a_path_through_proc_self_does_not_grant_the_policy_services_own_files(client, tmp_path):
+    (lines := tmp_path / "lines.policy").write_text("ro /proc/self\nrw /dev/stderr\nro /proc/cpuinfo\n")
+    (tmp_path / "link").symlink_to("/proc/thread-self/root/etc")
+
+    def granted(**options):
+        return {path for grant in client.resolve_profile(**options).grants for path in grant.paths}
+
+    asked = granted(policy=[lines], ro=[tmp_path / "link", "/proc/meminfo"], rw=["/dev/fd/2"])
+    assert asked - granted() == {b"/proc/cpuinfo", b"/proc/meminfo"}
+    assert output(client, ["sh", "-c", "echo said >/dev/stderr"], policy=[lines]) == (0, "said\n")
