@@ -2,6 +2,7 @@
 
 import errno
 import os
+import stat
 from collections.abc import Callable, Mapping, Sequence
 
 from cage_svc.launcher import command
@@ -37,10 +38,9 @@ __all__ = [
 def find_program(name: bytes, env: Mapping[bytes, bytes], directory: bytes) -> bytes:
     """The file that a shell in that directory would run for this name, if it is one that can be executed."""
     program = command.find_program(name, env, directory)
-    if os.path.isdir(path := os.path.join(directory, program)):
-        raise command.not_executed(program, OSError(errno.EISDIR, os.strerror(errno.EISDIR)))
     try:
-        os.stat(path)
+        if stat.S_ISDIR(os.stat(os.path.join(directory, program)).st_mode):
+            raise OSError(errno.EISDIR, os.strerror(errno.EISDIR))
     except OSError as error:
         raise command.not_executed(program, error) from None
     return program

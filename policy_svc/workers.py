@@ -32,7 +32,7 @@ _LOADER = tuple(
 )
 
 
-def resolve_profile(request: ProfileRequest, *, in_service: bool) -> Policy:
+def resolve_profile(request: ProfileRequest, *, in_service: bool = False) -> Policy:
     policy = _combine(request)
     if in_service:
         policy = policy._replace(grants=tuple(g._replace(paths=_not_ours(b"/", g.paths)) for g in policy.grants))

@@ -72,7 +72,7 @@ def receive_with_descriptors(channel: socket.socket) -> tuple[Any, list[int]]:
     return receive(channel, start), descriptors
 
 
-def is_readable(channel: socket.socket | int, *, milliseconds: int = 0) -> bool:
+def is_readable(channel: socket.socket, *, milliseconds: int = 0) -> bool:
     events = select.poll()
     events.register(channel, select.POLLIN)
     return bool(events.poll(milliseconds))

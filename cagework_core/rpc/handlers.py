@@ -37,50 +37,40 @@ class _Admission:
         self._active = 0
         telemetry.gauge("calls.active", lambda: self._active)
 
-    @contextlib.contextmanager
-    def __call__(self, method: str) -> Iterator[None]:
+    def begin(self) -> None:
+        """`end` must follow, also if this raises."""
         with self._lock:
             self._active += 1
-            admitted = self._active <= self._limit
-        started, code = time.monotonic(), grpc.StatusCode.CANCELLED
-        try:
-            if not admitted:
+            if self._active > self._limit:
                 raise Exhausted(f"the service is at its limit of {self._limit} calls at once: try again later")
-            yield
-            code = grpc.StatusCode.OK
-        except CageworkError as error:
-            code, _ = status.to_status(error)
-            raise
-        finally:
-            with self._lock:
-                self._active -= 1
-            telemetry.count(f"calls.{method}.{code.name.lower()}")
-            # No request and no message: either may hold a secret.
-            telemetry.log("call", method=method, status=code.name, ms=round((time.monotonic() - started) * 1000, 1))
 
-
-Admit = Callable[[str], contextlib.AbstractContextManager[object]]
+    def end(self, method: str, code: grpc.StatusCode, seconds: float) -> None:
+        with self._lock:
+            self._active -= 1
+        telemetry.count(f"calls.{method}.{code.name.lower()}")
+        # No request and no message: either may hold a secret.
+        telemetry.log("call", method=method, status=code.name, ms=round(seconds * 1000, 1))
 
 
 def handlers(descriptor: Any, servicer: object, calls: int | None = None) -> grpc.GenericRpcHandler:
     """With `calls`, at most that many run at once, and each is counted and logged."""
-    admit: Admit = _Admission(calls) if calls else contextlib.nullcontext
-    methods = {method.name: _handler(method, servicer, admit) for method in descriptor.methods}
+    admission = _Admission(calls) if calls else None
+    methods = {method.name: _handler(method, servicer, admission) for method in descriptor.methods}
     return grpc.method_handlers_generic_handler(descriptor.full_name, methods)
 
 
-def _handler(method: Any, servicer: object, admit: Admit) -> Any:
+def _handler(method: Any, servicer: object, admission: _Admission | None) -> Any:
     function = getattr(servicer, re.sub(r"(?<=.)(?=[A-Z])", "_", method.name).lower())
     reply = function.__annotations__["return"]
     decode = wire.decoder(function.__annotations__["request"], method.input_type)
     encode = wire.encoder(get_args(reply)[0] if method.server_streaming else reply, method.output_type)
 
     def unary(data: bytes, call: grpc.ServicerContext) -> bytes:
-        with _as_status(call), admit(method.name), _explained(method.name):
+        with _served(method.name, call, admission):
             return encode(function(decode(data), call))
 
     def stream(data: bytes, call: grpc.ServicerContext) -> Iterator[bytes]:
-        with _as_status(call), admit(method.name), _explained(method.name):
+        with _served(method.name, call, admission):
             yield from map(encode, function(decode(data), call))
 
     if method.server_streaming:
@@ -89,22 +79,25 @@ def _handler(method: Any, servicer: object, admit: Admit) -> Any:
 
 
 @contextlib.contextmanager
-def _as_status(call: grpc.ServicerContext) -> Iterator[None]:
+def _served(method: str, call: grpc.ServicerContext, admission: _Admission | None) -> Iterator[None]:
+    started, code = time.monotonic(), grpc.StatusCode.CANCELLED
     try:
+        if admission:
+            admission.begin()
         yield
-    except CageworkError as error:
-        call.abort(*status.to_status(error))
-
-
-@contextlib.contextmanager
-def _explained(method: str) -> Iterator[None]:
-    """Turns every other exception into one of cagework's."""
-    try:
-        yield
-    except CageworkError:
-        raise
-    except DecodeError as error:
-        raise BadInput(f"{method}: {error}") from None
+        code = grpc.StatusCode.OK
     except Exception as error:
-        telemetry.log("internal error", logging.ERROR, traceback=True, method=method)
-        raise CageworkError(f"{method} failed: {error!r}") from None
+        code, details = status.to_status(_explain(method, error))
+        call.abort(code, details)
+    finally:
+        if admission:
+            admission.end(method, code, time.monotonic() - started)
+
+
+def _explain(method: str, error: Exception) -> CageworkError:
+    if isinstance(error, CageworkError):
+        return error
+    if isinstance(error, DecodeError):
+        return BadInput(f"{method}: {error}")
+    telemetry.log("internal error", logging.ERROR, traceback=True, method=method)
+    return CageworkError(f"{method} failed: {error!r}")

@@ -2,6 +2,7 @@
 
 import functools
 import io
+import operator
 from collections.abc import Callable
 from enum import Enum
 from types import UnionType
@@ -30,6 +31,8 @@ def encoder(kind: Any, descriptor: Any) -> Callable[[Any], bytes]:
 
     if kind is Policy:
         return lambda value: fields(value).SerializeToString()
+    if not lists:
+        return lambda value: message_class(**fields(value)).SerializeToString()
 
     def encode(value: Any) -> bytes:
         """Messages joined end to end merge, so a long list goes in slices. Whole, it would take 5 times its size."""
@@ -103,13 +106,8 @@ def _reader(kind: Any, field: Any) -> Convert:
         one = _from_message(_element(annotation), field.message_type)
     elif field.enum_type:
         one = _member(_element(annotation), field, kind._field_defaults.get(name))
-    convert = one or (lambda item: item)
-    if get_origin(annotation) is tuple:
-        convert = _each(one) if one else tuple
-
-    def read(message: Message) -> Any:
-        return convert(getattr(message, name))
-
+    convert = (_each(one) if one else tuple) if get_origin(annotation) is tuple else one
+    read: Convert = (lambda message: convert(getattr(message, name))) if convert else operator.attrgetter(name)
     if get_origin(annotation) is UnionType:
         return lambda message: read(message) if message.HasField(name) else None
     return read

@@ -46,10 +46,17 @@ def execute(*words):
     sys.argv = ["cagework", "exec", *words]
     cagework.cli.main.main()
 
+def count_caged():
+    ours = os.readlink("/proc/self/ns/pid")
+    links = [f"/proc/{pid}/ns/pid" for pid in os.listdir("/proc") if pid.isdigit()]
+    return sum(not attempt(os.readlink, link) and os.readlink(link) != ours for link in links)
+
 def spawn(profile):
     policy = policy_svc.workers.resolve_profile(make_request(profile, programs=["/bin/busybox"]))
     launcher = LauncherHandle(HostGrant())
     worker = launcher.submit(Preparation(Confinement(policy, isolate=True), False), [])
+    while not channel.is_readable(worker, milliseconds=50) and count_caged() < 3:  # Supervisor, worker and heir.
+        pass
     attempt(channel.send, worker, Launch((b"/bin/cat", b"/tmp/no"), descriptors=(2,)), [2])
     channel.receive(worker)
     return channel.receive(worker).ended.exit_status
