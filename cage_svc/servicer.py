@@ -28,6 +28,9 @@ from cagework_core.values.worker import (
     Vacated,
 )
 
+_PIPE_BYTES = 1 << 16
+_GATHER_MILLISECONDS = 100
+
 
 class CageServicer:
     def __init__(self, launcher: LauncherHandle, tickets: Tickets, spares: Spares, max_runs: int) -> None:
@@ -44,18 +47,13 @@ class CageServicer:
     def run(self, request: RunRequest, call: Call) -> Iterator[RunEvent]:
         with self._place():
             log, writer = os.pipe2(os.O_CLOEXEC)
-            with open(log, "rb", buffering=0) as output:
+            with open(log, "rb", buffering=0):
                 try:
                     run = self._launcher.submit(request, [writer])
                 finally:
                     os.close(writer)
                 with self._tied_to(call, run):
-                    events = select.poll()
-                    events.register(output, select.POLLIN)
-                    events.register(run, select.POLLIN)
-                    # The outcome is sent after the last process has gone, so all output is in the pipe by then.
-                    while dict(events.poll()).get(log, 0) & select.POLLIN:
-                        yield RunEvent(output.read(1 << 16))
+                    yield from map(RunEvent, _relay(log, run))
                     outcome = channel.receive(run)
         yield RunEvent(outcome=outcome)
 
@@ -143,3 +141,16 @@ class CageServicer:
 
     def _forget(self, handle: str) -> None:
         del self._workers[handle]
+
+
+def _relay(log: int, run: socket.socket) -> Iterator[bytes]:
+    """A build's output. A message costs more than a line of configure does, so a trickle is left to gather."""
+    events = select.poll()
+    events.register(log, select.POLLIN)
+    events.register(run, select.POLLIN)
+    trickles = True
+    # The outcome is sent after the last process has gone, so all output is in the pipe by then.
+    while dict(events.poll()).get(log, 0) & select.POLLIN:
+        yield (output := os.read(log, _PIPE_BYTES))
+        if trickles := trickles and len(output) < _PIPE_BYTES // 4:  # A full pipe would hold the build up.
+            channel.is_readable(run, milliseconds=_GATHER_MILLISECONDS)

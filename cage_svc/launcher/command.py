@@ -96,14 +96,14 @@ def fork_command(become: Callable[[int], None]) -> int:
 def wait_as_init(pid: int, timeout: float, tick: Callable[[], None] | None = None) -> Ending:
     """Reaps until the command ends or its time is up, and then kills and reaps the rest of the pid namespace.
 
-    `tick` is called every few milliseconds meanwhile.
+    `tick` is called every 10 ms meanwhile.
     """
     deadline = time.monotonic() + timeout if timeout else float("inf")
     woken = watch_children()
     events = select.poll()
     events.register(woken, select.POLLIN)
     while (status := reap(pid)) is None and (left := deadline - time.monotonic()) > 0:
-        if events.poll(min(left, 0.005 if tick else 3600) * 1000):
+        if events.poll(min(left, 0.01 if tick else 3600) * 1000):
             os.read(woken, 4096)
         if tick:
             tick()
