@@ -6,7 +6,7 @@ import subprocess
 import tempfile
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import cagework
@@ -17,6 +17,7 @@ from cagework_core.contract import ENVIRONMENT
 from tests.support.material import SUITE, debian_source, mmdebstrap
 
 _NETLINK_AUDIT = 9
+_OVERLAY = ("bwrap", "--dev-bind", "/", "/", "--overlay-src", "/usr", "--tmp-overlay", "/usr")
 
 
 def run() -> Iterator[Figure]:
@@ -37,6 +38,20 @@ def _bare(source: Path, script: str, *prefix: str) -> float:
         return timed(lambda: subprocess.run(command, cwd=copy, env=env, capture_output=True, check=True))
 
 
+def _between_bare(
+    source: Path, script: str, builds: Sequence[Callable[[], float]], rounds: int
+) -> list[list[tuple[float, float]]]:
+    """Each build's times, beside the mean of the bare builds around it: a machine drifts by more than we add."""
+    pairs: list[list[tuple[float, float]]] = [[] for _ in builds]
+    before = _bare(source, script)
+    for _ in range(rounds):
+        for found, build in zip(pairs, builds, strict=True):
+            spent, after = build(), _bare(source, script)
+            found.append((spent, (before + after) / 2))
+            before = after
+    return pairs
+
+
 def _overhead(client: Client, source: Path) -> Iterator[Figure]:
     script = "./configure && make && make -C tests check TESTS="
 
@@ -46,10 +61,12 @@ def _overhead(client: Client, source: Path) -> Iterator[Figure]:
             raise RuntimeError(f"the caged build did not run to its end: {report.reason}")
 
     caged("true")
-    ours, bare = zip(*[(timed(caged), _bare(source, script)) for _ in range(7)], strict=True)
+    builds = [lambda: timed(caged), lambda: _bare(source, script, *_OVERLAY)]
+    (ours, bare), (floor, its_bare) = (zip(*pairs, strict=True) for pairs in _between_bare(source, script, builds, 9))
     yield Figure("libgpg-error: a whole check", ours, "s", "the bare build", bare, at_most=1.03)
     idle = [timed(lambda: caged("true")) for _ in bare]
     yield Figure("Of that, what cagework does before and after the command", idle, "s", "the bare build", bare)
+    yield Figure("Its floor: no cage, and only an overlay on /usr", floor, "s", "the bare build", its_bare)
 
 
 # All that the bare build finds and uses, so that the two do the same work.
@@ -85,11 +102,12 @@ def _verdict_delay(client: Client) -> Iterator[Figure]:
 def _survey(client: Client, source: Path) -> Figure:
     script = "./configure"
     tracer = ["strace", "-f", "--seccomp-bpf", "-e", "trace=open,openat,execve", "-o", "/dev/null"]
-    ours, traced = [], []
-    for _ in range(7):
-        bare = _bare(source, script)
-        ours.append(timed(lambda: client.survey([script], src=source, base="build-essential", output=quiet)) - bare)
-        traced.append(_bare(source, script, *tracer) - bare)
+
+    def surveyed() -> float:
+        return timed(lambda: client.survey([script], src=source, base="build-essential", output=quiet))
+
+    rounds = _between_bare(source, script, [surveyed, lambda: _bare(source, script, *tracer)], rounds=11)
+    ours, traced = ([spent - bare for spent, bare in pairs] for pairs in rounds)
     return Figure("libgpg-error's configure: time added by survey", ours, "s", "strace", traced, at_most=0.2)
 
 
