@@ -88,7 +88,7 @@ def constants(arch: str) -> dict[str, int]:
 
 def widths() -> dict[str, tuple[int, ...]]:
     """For each call that the running kernel has, how many bits it reads of each argument."""
-    script = "mount -t tracefs none /sys/kernel/tracing && cat /sys/kernel/tracing/events/syscalls/sys_enter_*/format"
+    script = "mount -t tracefs none /mnt && cat /mnt/events/syscalls/sys_enter_*/format"
     events = subprocess.check_output(["unshare", "--mount", "sh", "-c", script], text=True)
     found = {}
     for event in events.split("name: sys_enter_")[1:]:
