@@ -15,7 +15,7 @@ _ACCESS, _SYSCALL, _DOMAIN, _SECCOMP, _CONFIG_CHANGE = (
     kind.to_bytes(2, sys.byteorder)
     for kind in (audit.LANDLOCK_ACCESS, audit.SYSCALL, audit.LANDLOCK_DOMAIN, audit.SECCOMP, audit.CONFIG_CHANGE)
 )
-_SUBJECT_OVERHEAD, _PROGRAMS_OVERHEAD = 160, 250  # What Python adds to their text.
+_SUBJECT_OVERHEAD, _PROGRAMS_OVERHEAD = 150, 250  # What Python adds to their text.
 _MAX_OPEN_EVENTS = 4096
 _SWEEP_SECONDS = 60
 
