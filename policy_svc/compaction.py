@@ -34,7 +34,8 @@ def compact(fs: RootFS, files: Set[bytes], links: Set[bytes], empty: Set[bytes])
 
     def entries(folder: bytes) -> list[bytes]:
         # This raises below a closed directory. There the root seems to have nothing, but a cage may see further.
-        stamps[folder] = listing_stamp(join(fs.root, folder))
+        if stamp := listing_stamp(join(fs.root, folder)):
+            stamps[folder] = stamp
         return [folder + b"/" + name for name in fs.listdir(folder)]
 
     def holds_only_links(folder: bytes) -> bool:
@@ -54,9 +55,10 @@ def compact(fs: RootFS, files: Set[bytes], links: Set[bytes], empty: Set[bytes])
     whole = {folder for folder in whole if counts[folder] > 1}
     tops = tuple(sorted(folder for folder in whole if parent(folder) not in whole))
     covered = {folder for folder in folders if is_covered(folder, whole)}
-    listed = sorted(folder for folder in stamps if is_covered(folder, whole))
+    # Below a top, a directory that the root lacks cannot appear without a change to one that is listed.
+    listed = sorted({*tops, *(folder for folder in stamps if is_covered(folder, whole))})
     stood_for = {path for path in files if parent(path) in covered}
-    return Compacted(tops, stood_for, Listed(tuple(listed), tuple(map(stamps.__getitem__, listed))))
+    return Compacted(tops, stood_for, Listed(tuple(listed), tuple(stamps.get(folder, 0) for folder in listed)))
 
 
 def _is_mount(fs: RootFS, folder: bytes) -> bool:

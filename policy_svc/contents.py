@@ -22,7 +22,7 @@ from policy_svc.providers.trees import walk
 from policy_svc.setting import Setting
 from policy_svc.watched import WatchedFS
 
-_FORMAT = 5
+_FORMAT = 6
 _MAX_NOTES = 20
 
 Paths = tuple[bytes, ...]

@@ -9,6 +9,9 @@ import subprocess
 
 import pytest
 
+from cagework.builds import make_build
+from cagework.runs import Runs
+from cagework_core.values.run import Mode, RunRequest
 from tests.support.builds import debt, eventually, policy_file, running, write
 from tests.support.command import CAGEWORK, report
 
@@ -68,6 +71,18 @@ def test_a_file_that_arrives_under_a_directorys_rule_voids_the_evidence(
     assert (f"changed during the run ({outside}/above/own)" in found.reason) == (verdict == "no_evidence")
     (outside / late).unlink(missing_ok=True)
     assert report("classify", tmp_path / "saved", "--dep", tree, "--", *command)["verdict"] == verdict
+
+
+@pytest.mark.parametrize("present", ["", "above"])
+def test_so_does_a_directory_that_arrives_there(client, src, tree, outside, present):
+    (outside / present).mkdir(exist_ok=True)
+    write(outside / "undeclared", "x")
+    job = client.derive(make_build(["true"], deps=[tree]))
+    runs = Runs(client.services, lambda _: None)
+    request = RunRequest(job, Mode.CHECK, "0" * 32)
+    assert runs.run(request).changed == b""
+    write(outside / "above/own/late", "x")
+    assert runs.run(request).changed == bytes(outside / "above")
 
 
 def test_the_root_may_lie_on_other_mounts_than_its_top(src, tree, outside):
