@@ -35,10 +35,7 @@ _LOADER = tuple(
 def resolve_profile(request: ProfileRequest, *, in_service: bool = False) -> Policy:
     policy = _combine(request)
     if in_service:
-        policy = policy._replace(grants=tuple(g._replace(paths=_not_ours(b"/", g.paths)) for g in policy.grants))
-        request = request._replace(
-            ro=_not_ours(request.directory, request.ro), rw=_not_ours(request.directory, request.rw)
-        )
+        policy, request = _without_ours(policy, request)
     grants = [grant._replace(paths=tuple(map(os.path.realpath, grant.paths))) for grant in policy.grants]
     for access, paths in ((Access.RO, request.ro), (Access.RW, request.rw)):
         if paths:
@@ -63,12 +60,18 @@ def widen_for_loader(policy: Policy) -> Policy:
     return policy._replace(syscalls=(*lines[:split], *_LOADER, *lines[split:]))
 
 
-def _not_ours(directory: bytes, paths: tuple[bytes, ...]) -> tuple[bytes, ...]:
-    """Without those that lead through /proc/self, as /dev/stderr does. Here they would name the service's own files."""
+def _without_ours(policy: Policy, request: ProfileRequest) -> tuple[Policy, ProfileRequest]:
+    """Drops the paths that lead through /proc/self, as /dev/stderr does. Here they name the service's own files."""
     from cagework_core.rootfs import RootFS
 
     host = RootFS(b"/")
-    return tuple(path for path in paths if _SELF.isdisjoint(host.resolve(os.path.join(directory, path)).links))
+
+    def others(paths: tuple[bytes, ...]) -> tuple[bytes, ...]:
+        links = (host.resolve(os.path.join(request.directory, path)).links for path in paths)
+        return tuple(path for path, crossed in zip(paths, links, strict=True) if _SELF.isdisjoint(crossed))
+
+    grants = tuple(grant._replace(paths=others(grant.paths)) for grant in policy.grants)
+    return policy._replace(grants=grants), request._replace(ro=others(request.ro), rw=others(request.rw))
 
 
 def _combine(request: ProfileRequest) -> Policy:

@@ -15,7 +15,6 @@ from cage_svc.plan import Plan
 from cagework_core import contract, paths
 from cagework_core.linux import landlock, namespaces, process
 from cagework_core.text import show
-from cagework_core.values.build import Listed
 from cagework_core.values.evidence import Outcome
 from cagework_core.values.policy import Access
 from cagework_core.values.run import Mode, RunRequest
@@ -44,12 +43,13 @@ class BuildRun:
         source = sources.Sources(job.src, leave_out=destination)
         self._grant.admit_opened(Access.RO, source.descriptor, "the sources")
         view = ViewBuilder(job, self._grant, mode)
-        listings = Listings(job.listed if mode is Mode.CHECK else Listed(), view.root)
+        listings = Listings(job.listed, view.root) if mode is Mode.CHECK else None
         offstage = view.enter()
         source.place(self._maps)
         ruleset, missing = apply.prepare(self._plan, in_view=True)
         missing = [path for path in missing if not paths.is_covered(path, (b"/src", b"/out"))]
-        changed = listings.find_change()  # Now too, since a directory that is missing has no time to tell of a visit.
+        # Now too, since a directory that is missing has no time to tell of a visit.
+        changed = listings.find_change() if listings else b""
         survey = Survey() if mode is Mode.SURVEY else None
 
         try:
@@ -59,7 +59,8 @@ class BuildRun:
         os.close(ruleset.descriptor)
         ending = command.wait_as_init(pid, job.timeout, survey.drain if survey else None)
 
-        changed = changed or listings.find_change()
+        if listings and not changed:
+            changed = listings.find_change()
         opened, survey_gap = survey.finish() if survey else ((), "")
         made = output.collect(destination)
         notes = [
