@@ -76,7 +76,7 @@ class CageServicer:
                 event = channel.receive(worker)
                 if isinstance(event, Vacated):
                     with self._lock:  # From here on, neither a signal nor the call's end can reach this channel.
-                        vacated = socket.socket(worker.family, worker.type, worker.proto, worker.detach())
+                        vacated = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM, 0, worker.detach())
                     self._spares.give_back(preparation, vacated)
                     event = event.ended
         yield SpawnEvent(ended=event)  # Last, so that the caller's next request finds this one's place free.

@@ -17,13 +17,15 @@ class Freshness:
         of_host = (path for path in granted if not (plan.private and paths.is_covered(path, plan.private)))
         self.stamps: Stamps = shared.stamps if shared else Stamps(of_host)
         self._covers: Stamps | None = None
+        self._mounts_changed = False  # The kernel reports each change once.
+        self._mount_table = select.poll()
+        self._mount_table.register(self.descriptor, select.POLLPRI)
 
     def note_covers(self, hidden: tuple[bytes, ...]) -> None:
         """In the cage. A directory that the host removes loses the mount that hid it, and no mount table says so."""
         self._covers = Stamps(hidden)
 
     def holds(self) -> bool:
-        """After a False it must not be asked again: the kernel reports each change of the mounts once."""
-        mount_table = select.poll()
-        mount_table.register(self.descriptor, select.POLLPRI)
-        return not mount_table.poll(0) and self.stamps.hold() and (not self._covers or self._covers.hold())
+        """After a False no other process may ask: it would not hear of the same change of the mounts."""
+        self._mounts_changed |= bool(self._mount_table.poll(0))
+        return not self._mounts_changed and self.stamps.hold() and (not self._covers or self._covers.hold())

@@ -8,6 +8,7 @@ import resource
 import signal
 import socket
 import termios
+from collections.abc import Callable
 from typing import NamedTuple, NoReturn
 
 from cage_svc import apply
@@ -24,7 +25,7 @@ HIGHEST_DESCRIPTOR = 1023
 
 # A report is two pids on a line and then, if the launch failed, a byte for the kind of failure and its words.
 _ERRORS = (CageworkError, BadInput, Unsupported, Exhausted)
-_SAMPLE = channel.dump(Launch((b"name",), b"/program", (b"NAME=value",), b"/"))
+_SAMPLE = channel.frame(Launch((b"name",), b"/program", (b"NAME=value",), b"/"))
 
 
 class Waiting(NamedTuple):
@@ -48,19 +49,14 @@ def await_launch(cage: Waiting, caller: socket.socket, report: int) -> NoReturn:
         command.reset_signals((signal.SIGINT, signal.SIGTERM, signal.SIGPIPE))  # Those that the launcher ignores.
         door, null = entry.Door(cage.plan), os.open(os.devnull, os.O_RDWR)
         if cage.plan and not channel.is_readable(caller):
-            _rehearse(cage, door, null)
-        launch, descriptors = channel.receive_with_descriptors(caller)
-        while not isinstance(launch, Launch):  # A signal that came too late for the worker before.
-            launch, descriptors = channel.receive_with_descriptors(caller)
-        _validate(launch, len(descriptors))
+            _rehearse(cage, door, null, keep={caller.fileno(), null, report})
+        launch, wanted = _receive(caller, null)
         if cage.freshness and not cage.freshness.holds():
             raise CageworkError("the files have changed since this cage was made")
         if not cage.plan:
             opt_out.announce(cage.unconfined, launch.command)
-        floor = max((2, *launch.descriptors)) + 1
-        report = _lift(report, floor)
-        wanted = dict.fromkeys((0, 1, 2), null) | dict(zip(launch.descriptors, descriptors, strict=True))
-        _become_worker(cage, door, launch, wanted, floor, report)
+        report = _lift(report, max(wanted) + 1)
+        _get_ready(cage, door, launch, wanted, keep={report})()
     except command.NotStarted as error:
         os.write(report, bytes([error.status]) + str(error).encode())
     except Exception as error:
@@ -85,14 +81,25 @@ def explain(failure: bytes, status: int) -> Ended:
     return Ended(failure[0], failure=failure[1:].decode())
 
 
-def _rehearse(cage: Waiting, door: entry.Door, null: int) -> None:
+def _rehearse(cage: Waiting, door: entry.Door, null: int, keep: set[int]) -> None:
     """After a fork, the first use of each page copies it. That is most of a launch's time, and can be spent now."""
-    _validate(launch := channel.load(_SAMPLE), 0)
-    door.ready(launch.program, launch.command, launch.env)
-    _place(dict.fromkeys((0, 1, 2), null), max((2, *launch.descriptors)) + 1)
-    _enter_directory(launch)
+    sender, receiver = socket.socketpair()
+    with sender, receiver:
+        sender.sendall(_SAMPLE)
+        launch, wanted = _receive(receiver, null)
     if cage.freshness:
-        cage.freshness.stamps.hold()
+        cage.freshness.holds()
+        keep.add(cage.freshness.descriptor)
+    _get_ready(cage, door, launch, wanted, keep)
+
+
+def _receive(caller: socket.socket, null: int) -> tuple[Launch, dict[int, int]]:
+    """The launch, and the worker's descriptors by the numbers that they are to have."""
+    launch, descriptors = channel.receive_with_descriptors(caller)
+    while not isinstance(launch, Launch):  # A signal that came too late for the worker before.
+        launch, descriptors = channel.receive_with_descriptors(caller)
+    _validate(launch, len(descriptors))
+    return launch, dict.fromkeys((0, 1, 2), null) | dict(zip(launch.descriptors, descriptors, strict=True))
 
 
 def _validate(launch: Launch, handed_over: int) -> None:
@@ -108,36 +115,44 @@ def _validate(launch: Launch, handed_over: int) -> None:
         raise BadInput(f"the descriptors' numbers must differ, and be at most {HIGHEST_DESCRIPTOR}")
 
 
-def _become_worker(
-    cage: Waiting, door: entry.Door, launch: Launch, wanted: dict[int, int], floor: int, report: int
-) -> NoReturn:
-    plan, ruleset = cage.plan, cage.ruleset
+def _get_ready(
+    cage: Waiting, door: entry.Door, launch: Launch, wanted: dict[int, int], keep: set[int]
+) -> Callable[[], NoReturn]:
+    """Takes the steps that can be rehearsed, and returns those that are final."""
+    plan, ruleset, floor = cage.plan, cage.ruleset, max(wanted) + 1
     if ruleset and ruleset.descriptor < floor:  # Moving it to where it is would still copy pages.
         ruleset.move_to(_lift(ruleset.descriptor, floor))
     offstage = None if cage.offstage is None else _lift(cage.offstage, floor)
     _place(wanted, floor)
-    ours = (report, offstage, ruleset.descriptor if ruleset else None)
-    process.close_descriptors({*wanted, *(number for number in ours if number is not None)})
-    resource.setrlimit(resource.RLIMIT_NOFILE, command.OPEN_FILES)
+    ours = (offstage, ruleset.descriptor if ruleset else None)
+    # Before the launch's paths are followed, since /proc/self/fd would lead them to the host.
+    process.close_descriptors({*wanted, *keep, *(number for number in ours if number is not None)})
     execute = door.ready(_enter_directory(launch), launch.command, launch.env)
     if 0 in launch.descriptors and os.isatty(0):
         with contextlib.suppress(PermissionError):  # It is another session's.
             fcntl.ioctl(0, termios.TIOCSCTTY, 0)
-    if not plan or not ruleset:
+    restrict = _ready_restriction(plan, ruleset, cage.is_shared, launch) if plan and ruleset else None
+
+    def become_worker() -> NoReturn:
+        resource.setrlimit(resource.RLIMIT_NOFILE, command.OPEN_FILES)
+        if offstage is not None:
+            os.mknod(canary := apply.canary_name(launch.nonce), 0o444, dir_fd=offstage)
+        if restrict:
+            restrict()
+        if offstage is not None:
+            apply.sing(canary, offstage)
         execute()
 
+    return become_worker
+
+
+def _ready_restriction(plan: Plan, ruleset: landlock.Ruleset, is_shared: bool, launch: Launch) -> Callable[[], int]:
     for number in launch.descriptors if plan.has_other_mounts else ():
         mounts.reopen(number)
     if launch.descriptors and (rights := entry.standard_rights()):
-        ruleset = apply.prepare(plan).ruleset if cage.is_shared else ruleset
+        ruleset = apply.prepare(plan).ruleset if is_shared else ruleset
         entry.allow_standard(ruleset, rights)
-    if offstage is None:
-        apply.restrict(plan, ruleset)
-    else:
-        os.mknod(canary := apply.canary_name(launch.nonce), 0o444, dir_fd=offstage)
-        apply.restrict(plan, ruleset)
-        apply.sing(canary, offstage)
-    execute()
+    return ruleset.ready_restriction(plan.restrict_flags)
 
 
 def _enter_directory(launch: Launch) -> bytes:

@@ -35,27 +35,34 @@ class Ward:
         self._events = select.poll()
         self._events.register(children, select.POLLIN)
         self._events.register(caller, select.POLLIN)
-        with contextlib.suppress(BlockingIOError):  # The last worker's news would wake us for nothing.
-            os.read(children, 4096)
+        # The fork made our pages read-only too, so the steps of an ending are rehearsed.
+        signal.raise_signal(signal.SIGCHLD)
+        os.read(children, 4096)  # Also the last worker's news, which would wake us for nothing.
+        _is_child(os.getpid())
+        self._ending(0, timed_out=False)
 
     def run(self) -> Ended:
-        marked = self._confinement.unconfined
         with self._report:
             failure = self._report.read()
         if not _is_child(self._pid):  # Only its execve makes it an ordinary one.
-            return launch.explain(failure, namespaces.reap_bare(self._pid))._replace(unconfined=marked)
+            ended = launch.explain(failure, namespaces.reap_bare(self._pid))
+            return ended._replace(unconfined=self._confinement.unconfined)
         try:
             with contextlib.suppress(OSError):  # The caller has gone, which the wait will find.
                 self._caller.sendall(self._started)
             status, timed_out = self._wait()
         finally:
             _kill_descendants(self._pid)
-        return Ended(status if status >= 0 else 128 - status, max(-status, 0), timed_out, unconfined=marked)
+        return self._ending(status, timed_out=timed_out)
 
     def dismiss_heir(self) -> None:
         if self._heir:
             heir.dismiss(self._heir)
             self._heir = 0
+
+    def _ending(self, status: int, *, timed_out: bool) -> Ended:
+        shown = status if status >= 0 else 128 - status
+        return Ended(shown, max(-status, 0), timed_out, unconfined=self._confinement.unconfined)
 
     def _wait(self) -> tuple[int, bool]:
         """The status, negative for a signal, and whether its time ran out. The caller sends signals' numbers."""

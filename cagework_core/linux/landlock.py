@@ -5,9 +5,10 @@ import errno
 import os
 import stat
 import struct
+from collections.abc import Callable
 from typing import NamedTuple
 
-from cagework_core.linux.libc import NUMBERS, checked, libc, syscall, words
+from cagework_core.linux.libc import NUMBERS, checked, libc, ready_syscall, syscall, words
 from cagework_core.linux.process import set_no_new_privs
 
 EXECUTE, WRITE_FILE, READ_FILE, READ_DIR, REMOVE_DIR, REMOVE_FILE, MAKE_CHAR, MAKE_DIR = (1 << n for n in range(8))
@@ -89,6 +90,10 @@ class Ruleset:
         return status
 
     def restrict_self(self, flags: int = 0) -> None:
-        set_no_new_privs()
-        syscall("landlock_restrict_self", self.descriptor, flags)
+        self.ready_restriction(flags)()
         os.close(self.descriptor)
+
+    def ready_restriction(self, flags: int) -> Callable[[], int]:
+        """For a process that executes next, which closes the descriptor: all but the last step, which is returned."""
+        set_no_new_privs()
+        return ready_syscall("landlock_restrict_self", self.descriptor, flags)

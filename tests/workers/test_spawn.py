@@ -176,6 +176,25 @@ def test_a_cage_made_ahead_sees_a_later_mount(probe, trees):
     assert result.stdout == "0 0 0 0\n2\n", result.stderr
 
 
+def test_an_emptied_cage_sees_a_mount_from_its_last_workers_time(probe, trees):
+    script = """
+        import os, subprocess, sys, time, cagework
+        probe, tree = sys.argv[1:]
+        with cagework.connect() as client:
+            options = {"resolved": client.resolve_profile(ro=["/opt"], programs=[probe, "/bin/cat"]), "isolate": True}
+            reader, writer = os.pipe()
+            first = client.spawn(["/bin/cat", tree + "/file", "-"], fds={0: reader}, **options)
+            time.sleep(0.2)
+            subprocess.run(["mount", "-t", "tmpfs", "cover", tree], check=True)
+            os.close(writer)
+            print(first.wait())
+            time.sleep(0.2)
+            print(client.spawn([probe, "read", tree + "/file"], **options).wait())
+    """
+    result = python(script, probe, trees.ro, preexec_fn=enter_private_mounts)
+    assert result.stdout == "0\n2\n", result.stderr
+
+
 def enter_private_mounts():
     from cagework_core.linux import mounts, namespaces
 
