@@ -33,8 +33,8 @@ class Suggester:
     def suggest(self, used: Collection[bytes]) -> Suggestion:
         derivation = self._derivation
         free = readable_by((*CONTRACT_GRANTS, *derivation.base_grants, *derivation.own.grants))
-        files = zip(derivation.dependencies, derivation.contents.files, strict=True)
-        bringers = {path: _key(dependency) for dependency, paths in files for path in paths}
+        files = zip(map(_key, derivation.dependencies), derivation.contents.files, strict=True)
+        bringers = {path: key for key, paths in files for path in paths}
         # A survey shows them, and a tool that reads them all has used none.
         free.update(undeclared_drop_ins(self._setting.view, derivation.readable, used))
         paths = [path for path in dict.fromkeys(map(_checked, used)) if not is_covered(path, free)]
