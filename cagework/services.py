@@ -88,6 +88,8 @@ class Services:
 
     def stub(self, name: str) -> "Stub":
         with self._lock:
+            if name in self._stubs and self._stubs[name].is_inherited:
+                self.forget(self._stubs[name])
             if name not in self._stubs:
                 self.prepare(name)
                 os.environ.setdefault("GRPC_VERBOSITY", "ERROR")  # Else it chatters when a service stops.

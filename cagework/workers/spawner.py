@@ -15,13 +15,14 @@ from cagework.profiles import OPTIONS, make_request, working_directory
 from cagework.runs import collect, open_watch
 from cagework.services import Services
 from cagework.workers.handover import fetch_ticket
-from cagework.workers.worker import SpawnCall, Worker
+from cagework.workers.turns import Turns
+from cagework.workers.worker import Worker
 from cagework_core.errors import BadInput, Unavailable
 from cagework_core.stamps import Stamps
 from cagework_core.values.derivation import ProfileRequest
 from cagework_core.values.evidence import CollectRequest, Evidence, Gap, Watch
 from cagework_core.values.policy import Policy
-from cagework_core.values.worker import Confinement, Launch, SpawnEvent, SpawnRequest
+from cagework_core.values.worker import Confinement, Launch, SpawnRequest
 from policy_svc.api import is_shipped
 
 DEFAULT_ENVIRONMENT = {b"PATH": b"/usr/local/bin:/usr/bin:/bin"}
@@ -44,6 +45,7 @@ class _Resolved(NamedTuple):
 class Spawner:
     def __init__(self, services: Services) -> None:
         self._services = services
+        self._turns = Turns()
         self._lock = threading.Lock()
         self._resolved: dict[ProfileRequest, _Resolved] = {}
         self._abandoned: collections.deque[str] = collections.deque()  # Watches at which nobody can look any more.
@@ -115,7 +117,7 @@ class Spawner:
             if descriptors:
                 cage.check_release()  # A service holds them until their ticket is used or runs out.
                 request = request._replace(ticket=fetch_ticket(cage.path, descriptors))
-            call = SpawnCall(cage.stream("Spawn", request, SpawnEvent))
+            started, turn = self._turns.start(cage, request)
         except Unavailable:  # It is not tried again, since the command may have run.
             self._services.forget(cage)
             raise
@@ -128,7 +130,7 @@ class Spawner:
 
         if watch.handle:
             abandon = weakref.finalize(gather, self._abandoned.append, watch.handle)
-        return Worker(request.launch.command, call, cage, gather)
+        return Worker(request.launch.command, started, turn, gather)
 
     def _resolve(self, request: ProfileRequest) -> Policy:
         """Asks again unless the answer depends on no policy file, and all its paths still lead to the same files."""

@@ -1,7 +1,8 @@
 """A servicer's methods as gRPC handlers.
 
 A servicer has one method for each RPC, named in snake case. It takes the request's value and the call, and
-returns the reply's value, or yields them. The annotations say which values those are.
+returns the reply's value, or yields them. The annotations say which values those are. An RPC that is named
+with "Each" takes a stream of requests, and each is served, limited and counted as a call of the RPC without that word.
 """
 
 import contextlib
@@ -18,6 +19,7 @@ from google.protobuf.message import DecodeError
 from cagework_core import telemetry
 from cagework_core.errors import BadInput, CageworkError, Exhausted
 from cagework_core.rpc import status, wire
+from cagework_core.rpc.turns import Turns
 
 
 class Call(Protocol):
@@ -52,27 +54,34 @@ class _Admission:
         telemetry.log("call", method=method, status=code.name, ms=round(seconds * 1000, 1))
 
 
-def handlers(descriptor: Any, servicer: object, calls: int | None = None) -> grpc.GenericRpcHandler:
+def handlers(descriptor: Any, servicer: object, turns: Turns, calls: int | None = None) -> grpc.GenericRpcHandler:
     """With `calls`, at most that many run at once, and each is counted and logged."""
     admission = _Admission(calls) if calls else None
-    methods = {method.name: _handler(method, servicer, admission) for method in descriptor.methods}
+    methods = {method.name: _handler(method, servicer, turns, admission) for method in descriptor.methods}
     return grpc.method_handlers_generic_handler(descriptor.full_name, methods)
 
 
-def _handler(method: Any, servicer: object, admission: _Admission | None) -> Any:
-    function = getattr(servicer, re.sub(r"(?<=.)(?=[A-Z])", "_", method.name).lower())
+def _handler(method: Any, servicer: object, turns: Turns, admission: _Admission | None) -> Any:
+    name = method.name.removesuffix("Each")
+    function = getattr(servicer, re.sub(r"(?<=.)(?=[A-Z])", "_", name).lower())
     reply = function.__annotations__["return"]
     decode = wire.decoder(function.__annotations__["request"], method.input_type)
     encode = wire.encoder(get_args(reply)[0] if method.server_streaming else reply, method.output_type)
 
     def unary(data: bytes, call: grpc.ServicerContext) -> bytes:
-        with _served(method.name, call, admission):
+        with _served(name, call, admission):
             return encode(function(decode(data), call))
 
     def stream(data: bytes, call: grpc.ServicerContext) -> Iterator[bytes]:
-        with _served(method.name, call, admission):
+        with _served(name, call, admission):
             yield from map(encode, function(decode(data), call))
 
+    def each(requests: Iterator[bytes], call: grpc.ServicerContext) -> Iterator[bytes]:
+        for data in turns.of(requests, call):
+            yield from stream(data, call)
+
+    if method.client_streaming:
+        return grpc.stream_stream_rpc_method_handler(each)
     if method.server_streaming:
         return grpc.unary_stream_rpc_method_handler(stream)
     return grpc.unary_unary_rpc_method_handler(unary)

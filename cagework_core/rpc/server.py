@@ -19,6 +19,7 @@ from cagework_core.errors import CageworkError
 from cagework_core.rpc import status
 from cagework_core.rpc.handlers import Call, handlers
 from cagework_core.rpc.stub import OPERATIONS
+from cagework_core.rpc.turns import MOST_IDLE, Turns
 from cagework_core.service import Options
 from cagework_core.text import show
 from cagework_core.values.operations import Counter, Counters, CountersRequest
@@ -42,11 +43,12 @@ def serve(
     More than `calls` calls at once, and requests above `message_bytes`, get RESOURCE_EXHAUSTED.
     """
     limits = dict(status.MESSAGE_LIMITS) | {"grpc.max_receive_message_length": message_bytes}
+    turns, threads = Turns(), calls + MOST_IDLE + _SPARE_CALLS
     server = grpc.server(
-        ThreadPoolExecutor(calls + _SPARE_CALLS),
-        handlers=[handlers(descriptor, servicer, calls), handlers(OPERATIONS, _Operations())],
+        ThreadPoolExecutor(threads),
+        handlers=[handlers(descriptor, servicer, turns, calls), handlers(OPERATIONS, _Operations(), turns)],
         options=list(limits.items()),
-        maximum_concurrent_rpcs=calls + _SPARE_CALLS,
+        maximum_concurrent_rpcs=threads,
     )
     checks = _Health(descriptor.full_name, healthy)
     health_pb2_grpc.add_HealthServicer_to_server(checks, server)
@@ -65,6 +67,7 @@ def serve(
     ready = _wait_for_any([signalled, *ends, *([sys.stdin.fileno()] if options.lifeline else [])])
     options.notify("STOPPING=1")
     checks.enter_graceful_shutdown()
+    turns.stop()
     graceful = ready == [signalled]
     server.stop(_GRACE_SECONDS if graceful else None).wait()
     telemetry.log("stopped", graceful=graceful, counters=telemetry.snapshot())

@@ -62,10 +62,16 @@ class Stub:
         self.name = name
         self.path = path
         self.channel = grpc.insecure_channel(f"unix:{sockets.address(path)}", _OPTIONS)
+        self._pid = os.getpid()
         self._descriptor = descriptor
         self._methods: dict[str, Any] = {}
         self._refuses_older = refuse_older
         self._accepted: tuple[int, ...] | None = None
+
+    @property
+    def is_inherited(self) -> bool:
+        """After a fork its threads are gone, and a new call or a close could wait for them for ever."""
+        return os.getpid() != self._pid
 
     def call(self, method: str, request: object, reply: type[Reply], deadline: float | None = DEADLINE) -> Reply:
         self.check_release()
@@ -75,8 +81,13 @@ class Stub:
         self.check_release()
         return Replies(self._method(self._descriptor, method, type(request), reply)(request), self)
 
+    def converse(self, method: str, requests: Iterator[object], request: type, reply: type[Reply]) -> Replies[Reply]:
+        """A thread of gRPC's takes the requests. The caller checks the release before each."""
+        return Replies(self._method(self._descriptor, method, request, reply)(requests), self)
+
     def close(self) -> None:
-        self.channel.close()
+        if not self.is_inherited:
+            self.channel.close()
 
     def check_release(self) -> None:
         """A service skips the fields that it does not know, and one of them may narrow a cage or void a verdict."""
@@ -101,8 +112,8 @@ class Stub:
     def _method(self, service: Any, name: str, request: type, reply: type) -> Any:
         if name not in self._methods:
             method = service.methods_by_name[name]
-            make = self.channel.unary_stream if method.server_streaming else self.channel.unary_unary
-            self._methods[name] = make(
+            sides = ("stream" if streams else "unary" for streams in (method.client_streaming, method.server_streaming))
+            self._methods[name] = getattr(self.channel, "_".join(sides))(
                 f"/{service.full_name}/{name}",
                 request_serializer=wire.encoder(request, method.input_type),
                 response_deserializer=wire.decoder(reply, method.output_type),
