@@ -1,5 +1,7 @@
 # Targets install what they need: Python packages into .venv, and Debian packages with apt.
-PYTHON ?= $(firstword $(wildcard /usr/bin/python3) python3)
+# By its real path: a version manager's links may lead through a home that other accounts cannot enter.
+REAL_PATH := -c 'import os, sys; print(os.path.realpath(sys.executable))'
+PYTHON ?= $(shell python$(file <.python-version) $(REAL_PATH) 2>/dev/null || python3 $(REAL_PATH))
 BIN := $(CURDIR)/.venv/bin
 SOURCES := cagework cagework_core audit_reader_svc policy_svc cage_svc verdict_svc
 PROTOS := $(wildcard protos/cagework_core/stubs/*.proto)
@@ -45,15 +47,16 @@ clean: MADE += $(shell find $(SOURCES) benchmarks examples protos tests tools -n
 clean:
 	@rm -rf $(MADE) 2>/dev/null || tools/as-root rm -rf $(MADE)
 
-.venv/bin/pip:
-	@$(PYTHON) -c 'import sys; sys.exit("cagework needs Python 3.11 or later" if sys.version_info < (3, 11) else 0)'
-	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || tools/install-packages python3-venv
+.venv/pyvenv.cfg: .python-version
+	@$(PYTHON) -c 'import sys; sys.exit("cagework needs Python 3.14 or later" if sys.version_info < (3, 14) else 0)'
+	@$(PYTHON) -c 'import ensurepip' 2>/dev/null || tools/install-packages $(notdir $(PYTHON))-venv
+	@rm -rf .venv 2>/dev/null || tools/as-root rm -rf .venv
 	$(PYTHON) -m venv .venv
 
 .venv/.product: EXTRAS :=
 .venv/.dev: EXTRAS := [dev]
 .venv/.bench: EXTRAS := [dev,bench]
-.venv/.product .venv/.dev .venv/.bench: pyproject.toml $(PROTOS) | .venv/bin/pip
+.venv/.product .venv/.dev .venv/.bench: pyproject.toml $(PROTOS) .venv/pyvenv.cfg
 	$(BIN)/pip install --quiet --editable '.$(EXTRAS)'
 	@$(BIN)/python -m compileall -q $(SOURCES) # Else root's first run would leave directories that only root can remove.
 	@touch $@

@@ -93,7 +93,7 @@ class Ledger:
                 self._seccomp(text)
             elif kind == _CONFIG_CHANGE and text.startswith(b"op=set audit_enabled=0 ") and text.endswith(b" res=1"):
                 self.turned_off += 1
-        except (KeyError, ValueError):  # A kernel that is short of memory leaves fields out.
+        except KeyError, ValueError:  # A kernel that is short of memory leaves fields out.
             telemetry.count("records.malformed")
 
     def _access(self, stamp: bytes, text: bytes) -> None:

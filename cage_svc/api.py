@@ -91,13 +91,13 @@ def architectures() -> list[str]:
     return list(ARCHES)
 
 
-def inspect_filter(policy: Policy, arch: str | None = None, *, launched: bool = False) -> "Inspection":
+def inspect_filter(policy: Policy, arch: str | None = None, *, launched: bool = False) -> Inspection:
     from cage_svc.inspection import Inspection
 
     return Inspection(policy, arch, launched=launched)
 
 
-def learn(words: Sequence[str], output: int) -> "Learned":
+def learn(words: Sequence[str], output: int) -> Learned:
     """Runs a command uncaged, with its standard output on `output`, and gives the profile that it needed."""
     from cage_svc.seccomp import learn
 

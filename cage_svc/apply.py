@@ -39,7 +39,7 @@ def open_granted(path: bytes, *, exact: bool = True) -> int | None:
     """None if there is nothing to grant. A policy's paths were resolved, so a symlink in one was put there since."""
     try:
         return files.open_exactly(path) if exact else os.open(path, os.O_PATH | os.O_NOFOLLOW)
-    except (FileNotFoundError, NotADirectoryError, PermissionError):
+    except FileNotFoundError, NotADirectoryError, PermissionError:
         return None
     except OSError as error:
         if error.errno == errno.EMFILE:

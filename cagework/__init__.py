@@ -21,7 +21,7 @@ __all__ = [
 ]
 
 
-def connect() -> "Client":
+def connect() -> Client:
     """A client of the services that are running, which starts private ones in place of any that are not."""
     from cagework.client import Client
 

@@ -62,20 +62,20 @@ def advised_clean_room(outcome: Outcome, build: Build, log: Log) -> Outcome:
     return advised_outcome(outcome._replace(notes=(*outcome.notes, advice)), build)
 
 
-def packages_of(links: Iterable["Link"]) -> tuple[str, ...]:
+def packages_of(links: Iterable[Link]) -> tuple[str, ...]:
     return tuple(dict.fromkeys(package for link in links for package in link.packages))
 
 
-def _missed(build: Build, log: Log) -> list["Link"]:
+def _missed(build: Build, log: Log) -> list[Link]:
     from policy_svc.api import lacking_links
 
     try:
         return lacking_links(build).missed(bytes(log))
-    except (BadInput, OSError):  # As in `_notes`.
+    except BadInput, OSError:  # As in `_notes`.
         return []
 
 
-def _lack_of(links: Sequence["Link"]) -> str:
+def _lack_of(links: Sequence[Link]) -> str:
     return f"The clean room lacks the symlinks of undeclared packages: {'; '.join(map(str, links[:_MOST_LINKS]))}."
 
 
@@ -86,5 +86,5 @@ def _notes(build: Build, status: int | None) -> tuple[str, ...]:
 
     try:
         return out_of_reach(build, os.environb.get(b"PATH", b"") if status == _NOT_FOUND else b"")
-    except (BadInput, OSError):  # The recipe or the root has changed since, and the verdict stands without advice.
+    except BadInput, OSError:  # The recipe or the root has changed since, and the verdict stands without advice.
         return ()

@@ -86,19 +86,19 @@ class Client:
         outcome = runs.run(RunRequest(job, Mode.CLEAN_ROOM))
         return advised_clean_room(outcome._replace(notes=job.notes + outcome.notes), made, log)
 
-    def survey(self, command: Iterable[Name] = (), *, output: Output = to_standard_error, **build: Any) -> "Survey":
+    def survey(self, command: Iterable[Name] = (), *, output: Output = to_standard_error, **build: Any) -> Survey:
         """Builds with the root readable, and lists what was used. It proves nothing."""
         from cagework.discovery import survey
 
         return survey(self.services, make_build(command, **build), output)
 
-    def fix(self, command: Iterable[Name] = (), *, output: Output = to_standard_error, **build: Any) -> "Fix":
+    def fix(self, command: Iterable[Name] = (), *, output: Output = to_standard_error, **build: Any) -> Fix:
         """Finds the declarations that a build lacks, and checks it with them. It changes no file."""
         from cagework.discovery import fix
 
         return fix(self.services, make_build(command, **build), output)
 
-    def spawn(self, command: Iterable[Name], **options: Any) -> "Worker":
+    def spawn(self, command: Iterable[Name], **options: Any) -> Worker:
         """Starts a worker, and returns once it has been executed. The keywords are those of `Spawner.spawn`."""
         if self._spawner is None:
             from cagework.workers.spawner import Spawner

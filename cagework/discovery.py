@@ -78,7 +78,7 @@ def fix(services: Services, build: Build, output: Output) -> Fix:
 
 def _missed_links(
     services: Services, build: Build, surveyed: Outcome, said: bytes, output: Output
-) -> "list[Link] | None":
+) -> list[Link] | None:
     """The undeclared symlinks that the clean room misses. None if no link is in doubt, and so nothing was built."""
     lacking = lacking_links(build, surveyed.opened)
     if not (suspected := lacking.suspected(said)):

@@ -6,7 +6,7 @@ import socket
 import threading
 import time
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 from cagework_core import sockets
 from cagework_core.errors import Unavailable
@@ -16,7 +16,6 @@ if TYPE_CHECKING:
     from cagework.processes import PrivateDirectory, ServiceProcess
     from cagework_core.rpc.stub import Stub
 
-Reply = TypeVar("Reply")
 
 _DYING_SECONDS = 1.0
 
@@ -86,7 +85,7 @@ class Services:
                     self._retired.append(self._stubs.pop(name))
                 self._paths[name] = find(name, to_use=True) or self._start(name)
 
-    def stub(self, name: str) -> "Stub":
+    def stub(self, name: str) -> Stub:
         with self._lock:
             if name in self._stubs and self._stubs[name].is_inherited:
                 self.forget(self._stubs[name])
@@ -105,7 +104,7 @@ class Services:
                 self._stubs[name] = Stub(name, self._paths[name], descriptor, refuse_older=name != "reader")
             return self._stubs[name]
 
-    def ask(self, name: str, method: str, request: object, reply: type[Reply]) -> Reply:
+    def ask[Reply](self, name: str, method: str, request: object, reply: type[Reply]) -> Reply:
         """A call that is safe to repeat, and so survives the death of the service."""
         for _ in attempts():
             stub = self.stub(name)
@@ -116,7 +115,7 @@ class Services:
                 failure = error
         raise failure
 
-    def forget(self, stub: "Stub") -> None:
+    def forget(self, stub: Stub) -> None:
         """After a failure: the next use finds the service anew, on a connection with no back-off."""
         with self._lock:
             if self._stubs.get(stub.name) is stub:

@@ -30,7 +30,7 @@ class _Node:
 
     __slots__ = ("children", "host", "in_root", "index", "layers", "mode", "parent", "real", "target")
 
-    def __init__(self, parent: "_Node | None", real: bytes, mode: int, host: bytes) -> None:
+    def __init__(self, parent: _Node | None, real: bytes, mode: int, host: bytes) -> None:
         self.parent = parent or self
         self.real, self.mode, self.host = real, mode, host
         self.target = b""  # Of a symlink, once it has been followed.
@@ -180,7 +180,7 @@ class RootFS:
             node.index = index
         return node.index
 
-    def _lay(self, bare: "RootFS") -> None:
+    def _lay(self, bare: RootFS) -> None:
         on_top: list[_Source] = []
         for rank, (layer, place) in enumerate(self.layers):
             for host, real in _placements(bare, layer, place):
@@ -223,7 +223,7 @@ def _mode(host: bytes) -> int:
         raise BadInput(f"{show(host)}: {error.strerror}") from None
 
 
-def _scan(host: bytes) -> "Iterator[os.DirEntry[bytes]]":
+def _scan(host: bytes) -> Iterator[os.DirEntry[bytes]]:
     try:
         with os.scandir(host) as entries:
             yield from entries

@@ -22,7 +22,7 @@ def listing_stamp(directory: bytes, start: int | None = None) -> int:
     """A number that changes whenever an entry is made, removed or renamed in the directory. 0 if it is missing."""
     try:
         status = os.lstat(directory, dir_fd=start)
-    except (FileNotFoundError, NotADirectoryError):
+    except FileNotFoundError, NotADirectoryError:
         return 0
     return (status.st_ctime_ns + status.st_ino * _SPREAD) % (1 << 64) or 1
 

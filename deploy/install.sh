@@ -5,6 +5,7 @@ set -eu
 usage='usage: install.sh [--from WHEEL_OR_URL] [ACCOUNT...] | --remove'
 here=$(dirname "$(readlink -f "$0")")
 program=/opt/cagework
+former=$program.former # One of an older Python, which is put back unless the new one is installed.
 lib=/usr/local/lib
 units=$lib/systemd/system
 
@@ -18,14 +19,32 @@ booted() {
     [ -d /run/systemd/system ]
 }
 
+will_do() {
+    "$1" -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 14))' 2>/dev/null
+}
+
+# Only the system's: the services cannot see a Python in a home.
+find_python() {
+    for python in /usr/bin/python3 $(printf '%s\n' /usr/bin/python3.?? /usr/local/bin/python3.?? | sort -t . -k 2 -r); do
+        ! will_do "$python" || return 0
+    done
+    fail 'cagework needs python3.14 or later, with venv, in /usr/bin or /usr/local/bin'
+}
+
+clean_up() {
+    rm -rf "$scratch"
+    ! [ -d $former ] || { rm -rf $program && mv $former $program; }
+}
+
 install_program() {
-    if ! [ -x $program/bin/pip ]; then
-        python3 -c 'import sys, ensurepip; sys.exit(sys.version_info < (3, 11))' 2>/dev/null ||
-            fail 'python3 must be 3.11 or later, with venv (on Debian and Ubuntu: apt-get install python3-venv)'
-        python3 -m venv $program
-    fi
     scratch=$(mktemp -d)
-    trap 'rm -rf "$scratch"' EXIT
+    trap clean_up EXIT
+    trap 'exit 1' HUP INT TERM
+    if ! [ -x $program/bin/pip ] || ! will_do $program/bin/python; then
+        find_python
+        ! [ -d $program ] || mv -T $program $former
+        "$python" -m venv $program
+    fi
     if [ -z "$source" ]; then
         # A build writes into its tree, and must leave no file of root's in the checkout.
         source=$scratch/checkout
@@ -36,6 +55,7 @@ install_program() {
     # The first brings the dependencies, but keeps an installed cagework that has the same version number.
     $program/bin/pip install --quiet "$scratch"/cagework-*.whl
     $program/bin/pip install --quiet --force-reinstall --no-deps "$scratch"/cagework-*.whl
+    ! [ -d $former ] || { mv $former $program/former && rm -rf $program/former; }
     ln -sf $program/bin/cagework /usr/local/bin/cagework
 }
 
@@ -74,7 +94,7 @@ remove() {
     for unit in "$here"/systemd/*; do
         rm -rf "${units:?}/${unit##*/}"
     done
-    rm -rf $program /usr/local/bin/cagework $lib/sysusers.d/cagework.conf $lib/tmpfiles.d/cagework.conf \
+    rm -rf $program $former /usr/local/bin/cagework $lib/sysusers.d/cagework.conf $lib/tmpfiles.d/cagework.conf \
         /run/cagework /run/cagework-reader /var/cache/cagework /var/lib/cagework
     ! booted || systemctl daemon-reload
 }
@@ -82,7 +102,7 @@ remove() {
 case ${1-} in -h | --help) echo "$usage" && exit ;; esac
 [ "$(id -u)" = 0 ] || fail 'run it as root'
 umask 022 # Every account runs what is installed here.
-export PATH=/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/bin # The services cannot see a Python in a home.
+export PATH=/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/bin
 
 if [ "$*" = --remove ]; then
     remove

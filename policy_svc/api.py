@@ -83,7 +83,7 @@ def policy_text(build: Build, validate: Callable[[Policy], None] = lambda _: Non
     return print_policy(derivation.policy, derivation.setting.spec.own.syscalls), derivation.notes
 
 
-def explain(build: Build, path: bytes) -> "Explanation":
+def explain(build: Build, path: bytes) -> Explanation:
     """What grants a path of the view, or who provides it."""
     from policy_svc import explanation
     from policy_svc.derivation import Derivation
@@ -100,7 +100,7 @@ def out_of_reach(build: Build, callers_path: bytes) -> tuple[str, ...]:
     return Reach(Setting(build)).notes(callers_path)
 
 
-def lacking_links(build: Build, used: Iterable[bytes] | None = None) -> "Lacking":
+def lacking_links(build: Build, used: Iterable[bytes] | None = None) -> Lacking:
     """Undeclared packages' symlinks into the closure or, if they are given, to the files that a survey saw used."""
     from policy_svc.derivation import Derivation
     from policy_svc.links import Lacking

@@ -1,6 +1,7 @@
 """For each denial: is it expected, and what could be declared to grant it?"""
 
 import os
+from functools import cached_property
 
 from cagework_core.text import show
 from cagework_core.values.derivation import Attribution, Attributions
@@ -10,7 +11,6 @@ from policy_svc import probes
 from policy_svc.conflicts import conflicting
 from policy_svc.expectations import Matcher, own_matcher, shipped_expectations, shipped_matcher
 from policy_svc.fronts import Fronts
-from policy_svc.lazy import lazy
 from policy_svc.places import is_covered_up
 from policy_svc.setting import Setting
 
@@ -43,29 +43,29 @@ class Attributor:
         provider, hint = self._provider(path) if reads and in_root else ("", "")
         return Attribution(provider, expectation, hint, by_program=bool(expectation and not covering))
 
-    @lazy
+    @cached_property
     def _written(self) -> list[Expectation]:
         """A printed policy has the shipped lines too. Read back as the user's own, they would also excuse writes."""
         shipped = {(entry.pattern, entry.why) for entry in shipped_expectations()}
         return [entry for entry in self._expectations if (entry.pattern, entry.why) not in shipped]
 
-    @lazy
+    @cached_property
     def _own(self) -> Matcher:
         return own_matcher(self._written, self._setting.view if self._written else self._setting.root)
 
-    @lazy
+    @cached_property
     def _shipped(self) -> Matcher:
         return shipped_matcher(self._setting.root.root)
 
-    @lazy
+    @cached_property
     def _declared_trees(self) -> set[str]:
         return {dependency.name for dependency in self._setting.trees}
 
-    @lazy
+    @cached_property
     def _fronts(self) -> Fronts:
         return Fronts(self._setting)
 
-    @lazy
+    @cached_property
     def _conflicts(self) -> dict[str, str]:
         return conflicting(self._setting)
 

@@ -9,7 +9,7 @@ import time
 import zlib
 from _blake2 import blake2b  # hashlib's own, without the start-up time of OpenSSL.
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from cagework_core import __version__
 from cagework_core.linux import keyring
@@ -20,7 +20,6 @@ MAX_ENTRIES = 8192
 _SUFFIX = ".entry"
 _SEAL_BYTES = 32
 
-T = TypeVar("T")
 Watch = Callable[[bytes], None]
 _Stamp = tuple[int, int, int, int, int] | None
 Stamps = dict[bytes, _Stamp]
@@ -29,7 +28,7 @@ _authentic_only = contextvars.ContextVar("authentic_only", default=False)
 _until_trim = 0  # The bytes that this process may write before it looks at the cache's size again.
 
 
-def cached(key: tuple[object, ...], derive: Callable[[Watch], T]) -> T:
+def cached[T](key: tuple[object, ...], derive: Callable[[Watch], T]) -> T:
     """What `derive(watch)` gives, from the cache if nothing that it watched has changed since.
 
     `derive` calls `watch(host_path)` before it reads a file, lists a directory or relies on a path's absence. A
@@ -38,7 +37,7 @@ def cached(key: tuple[object, ...], derive: Callable[[Watch], T]) -> T:
     return entry(key, derive)[0]
 
 
-def entry(key: tuple[object, ...], derive: Callable[[Watch], T]) -> tuple[T, Stamps | None]:
+def entry[T](key: tuple[object, ...], derive: Callable[[Watch], T]) -> tuple[T, Stamps | None]:
     """What `cached` gives, with its stamps. There are none if a file is too young for its stamp to be trusted."""
     label = repr((__version__, marshal.version, bool(secret()), key)).encode()
     path = os.path.join(directory(), f"{zlib.crc32(label):08x}{_SUFFIX}")
@@ -105,7 +104,7 @@ def _load(path: str, label: bytes) -> tuple[object, Stamps] | None:
         if data[:_SEAL_BYTES] != _seal(data[_SEAL_BYTES:]):
             return None
         stored_label, stamps, value = marshal.loads(data[_SEAL_BYTES:])
-    except (OSError, EOFError, ValueError, TypeError):
+    except OSError, EOFError, ValueError, TypeError:
         return None
     return (value, stamps) if stored_label == label and is_fresh(stamps) else None
 

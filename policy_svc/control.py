@@ -94,7 +94,7 @@ def _refuse_strays(document: Document, last: int) -> None:
         after_blank = after_blank if line.startswith(b"#") else not line.strip()
 
 
-def _parse(text: str, origin: str) -> "PkgRelation.ParsedRelation":
+def _parse(text: str, origin: str) -> PkgRelation.ParsedRelation:
     text = " ".join(text.split())
     name, rest = re.split(r"(?![^\s(\[<])", text, maxsplit=1)
     if not _RELATION.fullmatch(text := name.lower() + rest):
@@ -103,7 +103,7 @@ def _parse(text: str, origin: str) -> "PkgRelation.ParsedRelation":
     return PkgRelation.parse_relations(tidy)[0][0]
 
 
-def _fits_arch(relation: "PkgRelation.ParsedRelation", arch: str) -> bool:
+def _fits_arch(relation: PkgRelation.ParsedRelation, arch: str) -> bool:
     if not (restrictions := relation["arch"]):
         return True
     return next((entry.enabled for entry in restrictions if _is_named(arch, entry.arch)), not restrictions[0].enabled)
@@ -119,6 +119,6 @@ def _is_named(arch: str, name: str) -> bool:
     return all(word in ("any", part) for word, part in zip(reversed(words), reversed(parts), strict=False))
 
 
-def _fits_profiles(relation: "PkgRelation.ParsedRelation", profiles: Collection[str]) -> bool:
+def _fits_profiles(relation: PkgRelation.ParsedRelation, profiles: Collection[str]) -> bool:
     formula = relation["restrictions"]
     return not formula or any(all(term.enabled == (term.profile in profiles) for term in terms) for terms in formula)

@@ -114,7 +114,7 @@ def explain_missing(provider: Provider | None, names: list[str]) -> str:
     )
 
 
-def control_relations(spec: Spec, arch: str, fields: tuple[str, ...]) -> Iterator["Requirement"]:
+def control_relations(spec: Spec, arch: str, fields: tuple[str, ...]) -> Iterator[Requirement]:
     from policy_svc import control
 
     profiles = os.fsdecode(spec.env.get(b"DEB_BUILD_PROFILES", b"")).split()

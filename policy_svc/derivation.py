@@ -2,6 +2,7 @@
 
 import hashlib
 from collections.abc import Iterable
+from functools import cached_property
 
 from cagework_core.text import show
 from cagework_core.values.build import Job, Layer, Listed, View
@@ -11,7 +12,6 @@ from policy_svc.conflicts import conflict_notes, conflicting
 from policy_svc.contents import Paths, contents_of
 from policy_svc.drop_ins import undeclared_drop_ins
 from policy_svc.expectations import shipped_expectations
-from policy_svc.lazy import lazy
 from policy_svc.own_rules import resolve_rules
 from policy_svc.places import CONTRACT_GRANTS, is_covered_up, readable_by
 from policy_svc.profile import load_profile
@@ -49,7 +49,7 @@ class Derivation:
         self.readable = readable_by(self.policy.grants)
         self.absent = tuple(undeclared_drop_ins(setting.view, self.readable))
 
-    @lazy
+    @cached_property
     def digest(self) -> str:
         return digest(self.policy)
 

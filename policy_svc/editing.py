@@ -78,4 +78,5 @@ def _with_line_ends(old: str, edited: str) -> str:
     same = next((at for at, (a, b) in enumerate(zip(old_lines, lines, strict=False)) if a != b), len(ends))
     same = min(same, len(ends))
     added = [ends[max(same - 1, 0)] if ends else "\n"] * (len(lines) - len(old_lines))
-    return "".join(map(str.__add__, lines, [*(ends[:same] + added + ends[same:])[: len(lines) - 1], ""]))
+    new_ends = [*(ends[:same] + added + ends[same:])[: len(lines) - 1], ""]
+    return "".join(map(str.__add__, lines, new_ends, strict=True))

@@ -5,11 +5,11 @@ Only real paths are recorded, and without the link a fresh installation could no
 
 import contextlib
 import os
+from functools import cached_property
 
 from cagework_core.errors import BadInput
 from cagework_core.paths import parent
 from policy_svc.clean_room import links_in
-from policy_svc.lazy import lazy
 from policy_svc.providers.provider import Dependency
 from policy_svc.setting import Setting
 
@@ -33,12 +33,12 @@ class Fronts:
                             sizes[front] = len(brought)
         return min(sorted(sizes), key=sizes.__getitem__, default=owner)
 
-    @lazy
+    @cached_property
     def _have(self) -> list[str]:
         closure = (*self._setting.base_packages, *self._setting.dependencies)
         return [dependency.name for dependency in closure if not dependency.tree]
 
-    @lazy
+    @cached_property
     def _programs(self) -> list[tuple[bytes, bytes, bytes]]:
         """Each link's name, without its hyphens too, and its path."""
         fs = self._setting.root

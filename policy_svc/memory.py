@@ -3,13 +3,11 @@
 import threading
 from collections.abc import Callable
 from functools import lru_cache
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 from policy_svc import cache
 
 _MAX_ENTRIES = 16
-
-T = TypeVar("T")
 
 
 class _Slot:
@@ -19,7 +17,7 @@ class _Slot:
         self.stamps: cache.Stamps | None = None
 
 
-def remembered(key: tuple[object, ...], derive: Callable[[cache.Watch], T]) -> T:
+def remembered[T](key: tuple[object, ...], derive: Callable[[cache.Watch], T]) -> T:
     """As `cache.cached`. The value is shared between threads, so nobody may change it."""
     slot = _slot(repr(key))
     with slot.lock:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from functools import cached_property
 
 from cagework_core.errors import BadInput
 from cagework_core.private import private_places
@@ -10,7 +11,6 @@ from cagework_core.text import show
 from cagework_core.values.build import Build
 from policy_svc.bases import base_named
 from policy_svc.dependencies import Resolver, control_declarations
-from policy_svc.lazy import lazy
 from policy_svc.providers import apk, dpkg
 from policy_svc.providers.packages import Packages
 from policy_svc.providers.provider import Dependency, Provider
@@ -35,12 +35,12 @@ class Setting:
         self.base = base_named(self.base_name)
         self._resolver = Resolver(self.provider, os.path.dirname(spec.recipe))
 
-    @lazy
+    @cached_property
     def declarations(self) -> list[Declaration]:
         from_control = control_declarations(self.spec, self.provider, self.packages) if self.spec.control else ()
         return [*self.spec.declarations, *from_control]
 
-    @lazy
+    @cached_property
     def base_packages(self) -> list[Dependency]:
         if not self.base.essential:
             return []
@@ -51,18 +51,18 @@ class Setting:
             raise BadInput(f'the base "{self.base_name}" needs {self.packages.explain_missing(missing)}')
         return self.packages.close(map(Dependency, (*self.packages.essential(), *self.base.packages)))
 
-    @lazy
+    @cached_property
     def dependencies(self) -> list[Dependency]:
         """Those beyond the base."""
         return self.closure_of(self.declarations)
 
-    @lazy
+    @cached_property
     def trees(self) -> list[Dependency]:
         """The first is on top."""
         declarations = self.declarations if self.store else self.spec.declarations
         return [found for found in self._resolver.expand(declarations, self.spec.recipe) if found.tree]
 
-    @lazy
+    @cached_property
     def offered(self) -> list[Dependency]:
         """The undeclared entries of the store that a survey lays below the trees."""
         if not self.store or not self._whole_store:
@@ -70,12 +70,12 @@ class Setting:
         declared = {found.tree for found in self.trees}
         return list({entry.tree: entry for entry in self.store.entries() if entry.tree not in declared}.values())
 
-    @lazy
+    @cached_property
     def view(self) -> RootFS:
         layers = [(found.tree, b"/") for found in (*self.trees, *self.offered)]
         return RootFS(self.root.root, layers) if layers else self.root
 
-    @lazy
+    @cached_property
     def private(self) -> set[bytes]:
         return private_places(self.root.root)
 

@@ -71,7 +71,7 @@ def _classify(case: Case) -> list[Finding]:
     denials, entries = case.evidence.denials, case.attributions.entries
     if len(entries) != len(denials):  # They answer other denials, and must excuse none of these.
         entries = (Attribution(),) * len(denials)
-    return list(map(_finding, denials, entries))
+    return list(map(_finding, denials, entries, strict=True))
 
 
 def _finding(denial: Denial, attribution: Attribution) -> Finding:

@@ -52,7 +52,7 @@ class _Rules:
             try:
                 if self._add(index):
                     continue
-            except (CageworkError, OSError):
+            except CageworkError, OSError:
                 pass
             handed_back.append(index)
         return handed_back

@@ -29,15 +29,8 @@ class _ValuesOnly(pickle.Unpickler):
         raise pickle.UnpicklingError(f"{module}.{name} is not a value")
 
 
-class _Pickler(pickle.Pickler):
-    def reducer_override(self, value: object) -> Any:
-        """Some versions of Python would send an enum's member as a call of getattr."""
-        return (type(value), (value.value,)) if isinstance(value, Enum) else NotImplemented
-
-
 def dump(value: object) -> bytes:
-    _Pickler(data := io.BytesIO()).dump(value)
-    return data.getvalue()
+    return pickle.dumps(value)
 
 
 def load(data: bytes) -> Any:

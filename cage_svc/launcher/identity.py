@@ -48,7 +48,7 @@ def find_accounts(names: Iterable[str]) -> list[Account]:
     for name in names:
         try:
             entry = pwd.getpwuid(int(name)) if name.isdecimal() else pwd.getpwnam(name)
-        except (KeyError, OverflowError):
+        except KeyError, OverflowError:
             raise BadInput(f'--allow-user: there is no user "{show(name)}"') from None
         if entry.pw_uid != os.geteuid() and not _may_switch():
             raise Unsupported(f"running workers as {entry.pw_name} needs CAP_SETUID and CAP_SETGID")

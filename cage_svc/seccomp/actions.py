@@ -16,7 +16,6 @@ MAX_ERRNO = 4095
 BY_WORD = {"allow": ALLOW, "log": LOG, "trap": TRAP, "kill": KILL, "kill-thread": KILL_THREAD}
 
 _ERRNOS: dict[str, int] = {name: number for name, number in vars(errno).items() if name.startswith("E")}
-_ERRNOS["EHWPOISON"] = 133  # Python knows it from 3.14 on.
 _WORDS = {action: word for word, action in BY_WORD.items()}
 _ALIASES = ("ENOTSUP", "EDEADLOCK", "EWOULDBLOCK")
 _ERRNO_NAMES = {number: name for name, number in _ERRNOS.items() if name not in _ALIASES}

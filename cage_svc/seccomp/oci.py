@@ -4,7 +4,7 @@ import errno
 import json
 import os
 import re
-from typing import Any, TypeVar
+from typing import Any
 
 from cage_svc.seccomp import actions
 from cage_svc.seccomp.arch import SYSCALL_NAMES, Arch
@@ -14,7 +14,6 @@ from cagework_core.errors import BadInput
 from cagework_core.text import quote, show, suggest
 from cagework_core.values.policy import Source
 
-_T = TypeVar("_T")
 _Object = dict[str, Any]
 
 _ACTIONS = {
@@ -67,7 +66,7 @@ def parse_oci(source: Source, arch: Arch, kernel: str | None = None) -> RuleSet:
         raise BadInput(f"{where}:{error.lineno}: not valid JSON: {error.msg} (column {error.colno})") from None
     except BadInput as error:
         raise BadInput(f"{where}: {error}") from None
-    except (RecursionError, ValueError):
+    except RecursionError, ValueError:
         raise BadInput(f"{where}: the JSON is nested too deeply, or has a number too long") from None
     if skipped := ", ".join(map(show, sorted(reader.skipped))):
         reader.notes.append(f"{show(source.origin)}: skipped names that neither architecture has: {skipped}")
@@ -221,7 +220,7 @@ def _object(value: object, keys: str) -> _Object:
     return value
 
 
-def _field(holder: _Object, key: str, kind: type[_T]) -> _T:
+def _field[T](holder: _Object, key: str, kind: type[T]) -> T:
     """As in Go, which defines the format, a field that is absent or null is empty or zero."""
     value = holder.get(key)
     if value is None:

@@ -112,7 +112,7 @@ def _require_open(descriptor: int) -> None:
     """A standard descriptor that is closed becomes /dev/null, or else one of ours would take its number."""
     try:
         os.fstat(descriptor)
-    except (OSError, OverflowError):
+    except OSError, OverflowError:
         if descriptor not in (0, 1, 2):
             raise BadInput(f"descriptor {descriptor} is not open") from None
         os.set_inheritable(os.open(os.devnull, os.O_RDWR), True)

@@ -11,7 +11,7 @@ from cagework_core.stamps import Stamps
 class Freshness:
     """Rules bind to inodes, and a mount namespace is a copy. Make it first, and in the host's mount namespace."""
 
-    def __init__(self, plan: Plan, shared: "Freshness | None" = None) -> None:
+    def __init__(self, plan: Plan, shared: Freshness | None = None) -> None:
         self.descriptor = os.open("/proc/self/mountinfo", os.O_RDONLY)
         granted = (path for _, some in plan.rules for path in some)
         of_host = (path for path in granted if not (plan.private and paths.is_covered(path, plan.private)))

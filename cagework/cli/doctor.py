@@ -32,7 +32,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0 if found.passed else _FAILED
 
 
-def _print(found: "Examination") -> None:
+def _print(found: Examination) -> None:
     width = max(len(result.name) for result in found.results)
     for name, state, text, mend in found.results:
         label = f"\x1b[{_COLORS[state]}m{state:4}\x1b[0m" if use_color() else f"{state:4}"

@@ -37,7 +37,7 @@ _BAD_INPUT, _FAILED, _WRAPPER_FAILED, _INTERRUPTED = 2, 4, 125, 130
 
 
 class Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> "NoReturn":
+    def error(self, message: str) -> NoReturn:
         raise BadInput(f"{message}. See `{self.prog} --help`.")
 
 
@@ -72,7 +72,7 @@ def run(words: list[str]) -> int:
     return status
 
 
-def main() -> "NoReturn":
+def main() -> NoReturn:
     words = sys.argv[1:]
     garbage.collect_rarely()
     if isinstance(sys.stdout, io.TextIOWrapper):

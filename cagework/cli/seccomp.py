@@ -39,7 +39,7 @@ def run(arguments: argparse.Namespace) -> int:
     return status
 
 
-def _load(arguments: argparse.Namespace) -> "cage.Inspection":
+def _load(arguments: argparse.Namespace) -> cage.Inspection:
     policy = load_profile(arguments.profile)
     found = cage.inspect_filter(
         widen_for_loader(policy) if arguments.spawn else policy, arguments.arch, launched=arguments.spawn

@@ -25,7 +25,7 @@ def run(arguments: argparse.Namespace) -> int:
     return 0
 
 
-def _facts(found: "api.Explanation") -> Iterator[tuple[str, str]]:
+def _facts(found: api.Explanation) -> Iterator[tuple[str, str]]:
     if found.links:
         yield "leads to", show(found.real)
         yield "through", ", ".join(map(show, found.links))

@@ -57,7 +57,7 @@ def _ask_audit() -> Result:
 
     try:
         status = audit_control.read_status()
-    except (Refused, Unsupported):
+    except Refused, Unsupported:
         return Result("audit", State.SKIP, "its settings cannot be read from here. The reader's trial tells")
     if status.enabled == audit_control.OFF:
         return Result("audit", State.FAIL, "off", (_SETUP,))

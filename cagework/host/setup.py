@@ -79,7 +79,7 @@ def _load() -> dict[str, int]:
         return {name: int(found[name]) for name in _SETTINGS if name in found}
     except FileNotFoundError:
         return {}
-    except (ValueError, KeyError, TypeError):
+    except ValueError, KeyError, TypeError:
         raise CageworkError(f"{STATE} is damaged, so what setup found is unknown: remove it") from None
 
 

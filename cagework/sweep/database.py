@@ -58,7 +58,7 @@ class Database:
             row = self._connection.execute(query, (recipe,)).fetchone()
         try:
             return Result(recipe, _decode(row[0]), *row[1:]) if row else None
-        except (DecodeError, BadInput):  # Of a later release, or damaged: the recipe is checked again.
+        except DecodeError, BadInput:  # Of a later release, or damaged: the recipe is checked again.
             return None
 
     def save(self, result: Result) -> None:

@@ -15,7 +15,7 @@ IDLE_SECONDS = 30.0
 class Turn:
     """One worker's part of a call."""
 
-    def __init__(self, call: "_Call") -> None:
+    def __init__(self, call: _Call) -> None:
         self.call = call
         self.first: queue.SimpleQueue[Started | None] = queue.SimpleQueue()
         self.over = threading.Event()

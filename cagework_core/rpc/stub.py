@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Iterator
-from typing import Any, Generic, TypeVar
+from typing import Any
 
 import grpc
 
@@ -13,8 +13,6 @@ from cagework_core.rpc import status, wire
 from cagework_core.stubs import operations_pb2
 from cagework_core.text import show
 from cagework_core.values.operations import Counters, CountersRequest
-
-Reply = TypeVar("Reply")
 
 DEADLINE = 600.0
 OPERATIONS = operations_pb2.DESCRIPTOR.services_by_name["Operations"]
@@ -33,14 +31,14 @@ _OPTIONS = [
 ]
 
 
-class Replies(Generic[Reply]):
+class Replies[Reply]:
     """Those of a call that is under way, as they come.
 
     It keeps the stub alive. Python's exit can stop a daemon thread that reads them while that holds the channel's lock,
     and the channel's finalizer would then wait for ever.
     """
 
-    def __init__(self, call: Any, stub: "Stub") -> None:
+    def __init__(self, call: Any, stub: Stub) -> None:
         self._call = call
         self._stub = stub
 
@@ -73,15 +71,17 @@ class Stub:
         """After a fork its threads are gone, and a new call or a close could wait for them for ever."""
         return os.getpid() != self._pid
 
-    def call(self, method: str, request: object, reply: type[Reply], deadline: float | None = DEADLINE) -> Reply:
+    def call[Reply](self, method: str, request: object, reply: type[Reply], deadline: float | None = DEADLINE) -> Reply:
         self.check_release()
         return self._call(self._descriptor, method, request, reply, deadline)
 
-    def stream(self, method: str, request: object, reply: type[Reply]) -> Replies[Reply]:
+    def stream[Reply](self, method: str, request: object, reply: type[Reply]) -> Replies[Reply]:
         self.check_release()
         return Replies(self._method(self._descriptor, method, type(request), reply)(request), self)
 
-    def converse(self, method: str, requests: Iterator[object], request: type, reply: type[Reply]) -> Replies[Reply]:
+    def converse[Reply](
+        self, method: str, requests: Iterator[object], request: type, reply: type[Reply]
+    ) -> Replies[Reply]:
         """A thread of gRPC's takes the requests. The caller checks the release before each."""
         return Replies(self._method(self._descriptor, method, request, reply)(requests), self)
 
@@ -102,7 +102,9 @@ class Stub:
             )
         self._accepted = listener
 
-    def _call(self, service: Any, method: str, request: object, reply: type[Reply], deadline: float | None) -> Reply:
+    def _call[Reply](
+        self, service: Any, method: str, request: object, reply: type[Reply], deadline: float | None
+    ) -> Reply:
         try:
             answer: Reply = self._method(service, method, type(request), reply)(request, timeout=deadline)
         except grpc.RpcError as error:

@@ -6,7 +6,7 @@ import operator
 from collections.abc import Callable
 from enum import Enum
 from types import UnionType
-from typing import Any, TypeVar, cast, get_args, get_origin
+from typing import Any, cast, get_args, get_origin
 
 from google.protobuf import message_factory
 from google.protobuf.message import Message
@@ -14,7 +14,6 @@ from google.protobuf.message import Message
 from cagework_core.errors import BadInput
 from cagework_core.values.policy import Policy
 
-Value = TypeVar("Value")
 Convert = Callable[[Any], Any]
 
 _SLICE = 256
@@ -47,7 +46,7 @@ def encoder(kind: Any, descriptor: Any) -> Callable[[Any], bytes]:
     return encode
 
 
-def decoder(kind: type[Value], descriptor: Any) -> Callable[[bytes], Value]:
+def decoder[Value](kind: type[Value], descriptor: Any) -> Callable[[bytes], Value]:
     message_class, build = message_factory.GetMessageClass(descriptor), _from_message(cast(Any, kind), descriptor)
     return lambda data: build(message_class.FromString(data))
 

@@ -184,5 +184,5 @@ def _dlopen_requests(note: bytes) -> Iterator[tuple[tuple[bytes, ...], bool]]:
             if not isinstance(names, list) or not names or not all(name and "\0" not in name for name in names):
                 raise ValueError
             yield tuple(name.encode() for name in names), request.get("priority") == "required"
-    except (ValueError, TypeError, KeyError, AttributeError, RecursionError):
+    except ValueError, TypeError, KeyError, AttributeError, RecursionError:
         raise _Malformed("a dlopen note is not a JSON list of objects with a list of names under soname") from None

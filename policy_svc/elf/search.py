@@ -19,7 +19,7 @@ class Loaded:
 
     __slots__ = ("certain", "found", "image", "optional", "parent", "path")
 
-    def __init__(self, path: bytes, found: Resolved, image: Image, parent: "Loaded | None" = None) -> None:
+    def __init__(self, path: bytes, found: Resolved, image: Image, parent: Loaded | None = None) -> None:
         self.path, self.found, self.image, self.parent = path, found, image, parent
         self.certain = True  # Whether every run loads it, on any processor.
         self.optional = False  # Whether the program goes on if it fails to load.
@@ -28,7 +28,7 @@ class Loaded:
     def origin(self) -> bytes:
         return self.path.rpartition(b"/")[0] or b"/"
 
-    def lineage(self) -> Iterator["Loaded"]:
+    def lineage(self) -> Iterator[Loaded]:
         """Itself, then what loaded it, up to the program."""
         member: Loaded | None = self
         while member:

@@ -3,9 +3,9 @@
 import os
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 
 from policy_svc import cache
-from policy_svc.lazy import lazy
 from policy_svc.memory import remembered
 from policy_svc.providers.packages import Need, Packages
 
@@ -18,7 +18,7 @@ _Graph = tuple[dict[str, list[str]], dict[str, list[Need]]]
 class Apk(Packages):
     install_command = "apk add"
 
-    @lazy
+    @cached_property
     def _graph(self) -> _Graph:
         return remembered(("apk", _FORMAT, self.fs.root), lambda watch: _graph(self._records(watch)))
 

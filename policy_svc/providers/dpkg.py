@@ -2,13 +2,13 @@
 
 import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from typing import NamedTuple
 
 from cagework_core.errors import BadInput
 from cagework_core.paths import join
 from cagework_core.text import show
 from policy_svc import cache
-from policy_svc.lazy import lazy
 from policy_svc.memory import remembered
 from policy_svc.providers.packages import Need, Packages
 
@@ -45,7 +45,7 @@ class Status(NamedTuple):
 class Dpkg(Packages):
     install_command = "apt-get install"
 
-    @lazy
+    @cached_property
     def status(self) -> Status:
         def derive(watch: cache.Watch) -> tuple[object, ...]:
             from policy_svc.providers.dpkg_status import parse_status

@@ -29,7 +29,7 @@ class Relation(NamedTuple):
         return f"{name} ({self.operator} {self.version})" if self.operator else name
 
 
-def relation_of(parsed: "PkgRelation.ParsedRelation") -> Relation:
+def relation_of(parsed: PkgRelation.ParsedRelation) -> Relation:
     return Relation(parsed["name"], parsed["archqual"] or "", *(parsed["version"] or ()))
 
 
@@ -93,7 +93,7 @@ def _is_allowed(version: str, relation: Relation) -> bool:
         return True
     try:
         return bool(version) and version_compare(version, relation.version) in _ORDERS[relation.operator]
-    except (ValueError, KeyError):
+    except ValueError, KeyError:
         raise BadInput(f'"{show(str(relation))}" has no valid version') from None
 
 

@@ -4,12 +4,12 @@ import re
 from abc import ABC, abstractmethod
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 
 from cagework_core.errors import BadInput
 from cagework_core.rootfs import RootFS
 from cagework_core.text import show, suggest
 from policy_svc.cache import Watch
-from policy_svc.lazy import lazy
 from policy_svc.providers.owners import Owners
 from policy_svc.providers.provider import Dependency
 
@@ -59,7 +59,7 @@ class Packages(ABC):
     def owners(self, path: bytes) -> Sequence[str]:
         return self.index.of(path)
 
-    @lazy
+    @cached_property
     def index(self) -> Owners:
         return Owners(self.fs, type(self).__name__, lambda watch: self.listings(None, watch))
 

@@ -4,12 +4,12 @@ import contextlib
 import os
 import re
 from collections.abc import Sequence
+from functools import cached_property
 
 from cagework_core.errors import BadInput
 from cagework_core.rootfs import RootFS
 from cagework_core.text import show, suggest
 from policy_svc import cache
-from policy_svc.lazy import lazy
 from policy_svc.memory import remembered
 from policy_svc.providers.provider import Dependency
 from policy_svc.providers.trees import walk
@@ -52,7 +52,7 @@ class Store:
         shipped, shadowed = self.index
         return [self._name(self._entries[entry]) for entry in (*shipped.get(path, ()), *shadowed.get(path, ()))]
 
-    @lazy
+    @cached_property
     def index(self) -> tuple[dict[bytes, tuple[int, ...]], ...]:
         """Who ships each path, and who ships a file in the place of a symlink that leads there in the root.
 
@@ -69,7 +69,7 @@ class Store:
         return short if len(self._named[short := _short(entry)]) == 1 else entry
 
 
-def _is_tree(entry: "os.DirEntry[bytes]") -> bool:
+def _is_tree(entry: os.DirEntry[bytes]) -> bool:
     return entry.is_dir(follow_symlinks=False) or os.path.isdir(entry)
 
 

@@ -8,7 +8,7 @@ from cagework_core.text import show
 from policy_svc.cache import Watch
 
 
-def walk(tree: bytes, watch: Watch) -> Iterator[tuple[bytes, "os.DirEntry[bytes]"]]:
+def walk(tree: bytes, watch: Watch) -> Iterator[tuple[bytes, os.DirEntry[bytes]]]:
     """Each entry with its path from the tree's top, a directory before its contents. No symlink is followed."""
     pending = [tree]
     start = len(tree.rstrip(b"/"))

@@ -8,11 +8,11 @@ import subprocess
 from pathlib import Path
 from typing import NamedTuple
 
-from tests.support import qemu, wheels
+from tests.support import conda, qemu, wheels
 from tests.support.apt import MaterialError, mirror, once, run
 from tests.support.material import digest
 
-PYTHON_OF = {"bookworm": "3.11", "trixie": "3.13"}
+PYTHON = f"python{wheels.LATEST_PYTHON}"
 PACKAGES = "systemd,systemd-sysv,dbus,auditd,kmod,passwd,procps,python3-venv,git,sudo"
 ACCOUNTS = ("alice", "bob-ci", "carol")
 
@@ -73,15 +73,19 @@ def make_disk(suite, scratch, installation, release="7.3-amd64", packages=PACKAG
     root, kernel = scratch / "root", qemu.kernel_files(qemu.KERNELS[release])
     run("cp", "-a", _debian(suite, packages), root)
     wheels.clone_of_work_tree(root / "srv/cagework")
-    shutil.copytree(wheels.wheelhouse(PYTHON_OF[suite]), root / "srv/wheels")
+    shutil.copytree(wheels.wheelhouse(wheels.LATEST_PYTHON), root / "srv/wheels")
+    shutil.copytree(conda.python(wheels.LATEST_PYTHON), root / "opt/python", symlinks=True)
+    (root / "usr/local/bin" / PYTHON).symlink_to(f"/opt/python/bin/{PYTHON}")
     shutil.copy(kernel / "overlay.ko", root)
     (root / "etc/pip.conf").write_text("[global]\nno-index = true\nfind-links = /srv/wheels\n")
     (root / "agent.py").write_text(AGENT)
     (root / "etc/systemd/system/agent.service").write_text(AGENT_UNIT)
     accounts = "".join(f"useradd -mU {name}; chmod 700 /home/{name}; " for name in ACCOUNTS)
-    script = f"mount -t proc proc /proc; {accounts} systemctl add-wants multi-user.target agent.service; {installation}"
+    compiled = f"{PYTHON} -m compileall -q /opt/python/lib/{PYTHON}"  # No service could, and emulated it is slow.
+    agent = "systemctl add-wants multi-user.target agent.service"
+    script = f"mount -t proc proc /proc; {accounts} {compiled}; {agent}; {installation}"
     apart = ("unshare", "--mount", "--pid", "--net", "--fork", "--kill-child", f"--root={root}")
-    run(*apart, "sh", "-ec", script, env={"PATH": "/usr/sbin:/usr/bin"})
+    run(*apart, "sh", "-ec", script, env={"PATH": "/usr/local/bin:/usr/sbin:/usr/bin"})
     run("mke2fs", "-q", "-t", "ext4", "-d", root, scratch / "disk", "2G")
     shutil.rmtree(root)
     return scratch / "disk"

@@ -7,12 +7,18 @@ import shlex
 import pytest
 import yaml
 
-from tests.deploy.machine import PYTHON_OF, booted, make_disk
+from tests.deploy.machine import booted, make_disk
 from tests.support.apt import CHECKOUT
 
 pytestmark = [pytest.mark.slow, pytest.mark.timeout(1800)]
 
 INSTALL = "/srv/cagework/deploy/install.sh"
+# From an installation on Debian's Python, which is too old. An upgrade that fails must leave it in place.
+UPGRADE = f"""
+umask 077; /usr/bin/python3 -m venv /opt/cagework; touch /opt/cagework/old
+if {INSTALL} --from /absent.whl; then exit 1; fi; ls /opt/cagework/old
+{INSTALL} alice bob-ci root; test ! -e /opt/cagework/old; test ! -e /opt/cagework.former
+"""
 PER_ACCOUNT = ("policy", "cage", "verdict")
 CAPABILITY_SETS = ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb")
 SETGID_SETUID_SETFCAP = 1 << 6 | 1 << 7 | 1 << 31
@@ -29,10 +35,10 @@ with cagework.connect() as client:
 """
 
 
-@pytest.fixture(scope="module", params=PYTHON_OF)
+@pytest.fixture(scope="module", params=["bookworm", "trixie"])
 def machine(request, tmp_path_factory):
     """alice, bob-ci and root have instances. carol has none, and is not in the group."""
-    disk = make_disk(request.param, tmp_path_factory.mktemp("machine"), f"umask 077; {INSTALL} alice bob-ci root")
+    disk = make_disk(request.param, tmp_path_factory.mktemp("machine"), UPGRADE)
     with booted(disk) as running:
         running.run("echo undeclared > /etc/secret")
         yield running

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from tests.deploy.machine import PACKAGES, booted, make_disk
+from tests.deploy.machine import PACKAGES, PYTHON, booted, make_disk
 from tests.support import wheels
 from tests.support.apt import CHECKOUT
 from tests.support.builds import write
@@ -60,7 +60,7 @@ def test_without_root_the_missing_packages_are_named(without_root):
 @pytest.mark.slow
 @pytest.mark.timeout(1800)
 def test_on_an_older_kernel_it_says_why_not_and_shows_the_clean_room(tmp_path):
-    install = "cd /srv/cagework; python3 -m venv .venv; .venv/bin/pip install -q .; touch .venv/.product"
+    install = f"cd /srv/cagework; {PYTHON} -m venv .venv; .venv/bin/pip install -q .; touch .venv/.product"
     disk = make_disk("bookworm", tmp_path, install, "6.1-amd64", f"{PACKAGES},build-essential,zlib1g-dev")
     with booted(disk, "6.1-amd64") as machine:
         demo = machine.attempt("make -s -C /srv/cagework demo")

@@ -10,10 +10,15 @@ import zipfile
 
 import pytest
 
-from tests.support import wheels
+from tests.support import conda, wheels
 from tests.support.apt import run
 
 PROGRAM = '#include <stdio.h>\n#include <readline/readline.h>\nint main(void) { return puts("built") < 0; }\n'
+SPAWN = """
+import cagework
+with cagework.connect() as client:
+    print(*(client.spawn(["cat", "file"], ro=ro, isolate=True).wait() for ro in (["file"], []) * 3))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -32,15 +37,16 @@ def distributions(checkout, tmp_path_factory):
 
 @pytest.fixture(scope="module", params=["wheel", "git URL"])
 def installed(request, checkout, tmp_path_factory):
-    """Runs the installed command, in an environment that holds the declared dependencies and nothing else."""
+    """Runs an installed command, on the latest Python with the declared dependencies and nothing else."""
     source = request.getfixturevalue("distributions")[1] if request.param == "wheel" else f"git+file://{checkout}"
     venv = tmp_path_factory.mktemp("venv")
-    run(sys.executable, "-m", "venv", "--without-pip", venv)
-    run(*wheels.PIP, "--python", venv / "bin/python", "install", "--no-compile", source, env=wheels.offline())
+    run(conda.python(wheels.LATEST_PYTHON) / "bin/python", "-m", "venv", "--without-pip", venv)
+    offline = wheels.offline(wheels.LATEST_PYTHON)
+    run(*wheels.PIP, "--python", venv / "bin/python", "install", "--no-compile", source, env=offline)
 
-    def command(*words):
+    def command(*words, program="cagework"):
         env = {"PATH": os.defpath, "CAGEWORK_CACHE": str(venv / "cache")}
-        return subprocess.run([venv / "bin/cagework", *words], env=env, capture_output=True, text=True, check=False)
+        return subprocess.run([venv / "bin" / program, *words], env=env, capture_output=True, text=True, check=False)
 
     return command
 
@@ -81,3 +87,10 @@ def test_it_runs_the_main_job(installed, src):
     assert declared.returncode == 0, declared.stderr
     assert json.loads(declared.stdout)["verdict"] == "hermetic"
     assert run("../out/main") == "built\n"
+
+
+def test_it_cages_workers(installed, src):
+    (src / "file").touch()
+    spawned = installed("-c", SPAWN, program="python")
+    assert (spawned.stdout, spawned.stderr) == ("0 1 0 1 0 1\n", "")
+    assert [installed("exec", *grant, "--", "cat", "file").returncode for grant in (["--ro", "file"], [])] == [0, 1]

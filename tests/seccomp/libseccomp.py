@@ -1,15 +1,10 @@
 """libseccomp, driven as a container runtime drives it: the oracle of the tests and the peer of the benchmark."""
 
-import importlib.machinery
-import importlib.util
 import os
 
-from cage_svc.seccomp import bpf
+import pyseccomp as seccomp
 
-# Debian's binding is not on PyPI, and a virtual environment does not see it.
-_spec = importlib.machinery.PathFinder.find_spec("seccomp", ["/usr/lib/python3/dist-packages"])
-seccomp = importlib.util.module_from_spec(_spec)
-_spec.loader.exec_module(seccomp)
+from cage_svc.seccomp import bpf
 
 LINEAR, TREE = 1, 2
 JGT = 0x25

@@ -12,8 +12,10 @@ import tomllib
 from pathlib import Path
 from typing import NamedTuple
 
+from tests.support import conda
 from tests.support.apt import CHECKOUT, Apt, MaterialError, once, run
 from tests.support.material import debian_root, digest
+from tests.support.wheels import THIS_PYTHON
 
 
 class Kernel(NamedTuple):
@@ -45,15 +47,18 @@ MACHINES = {
     "amd64": ("qemu-system-x86_64", "ttyS0"),
     "arm64": ("qemu-system-aarch64 -M virt -cpu cortex-a72", "ttyAMA0"),
 }
-USERLAND = (
-    *("busybox", "python3.11-minimal", "libpython3.11-minimal", "libpython3.11-stdlib", "libc6", "libgcc-s1"),
-    *("zlib1g", "libexpat1", "libffi8", "libbz2-1.0", "liblzma5", "libsqlite3-0"),
+USERLAND = ("busybox", "libc6")
+PYTHON = f"python{THIS_PYTHON}"  # The same as ours, which can then compile its modules.
+PYTHON_FILES = (
+    *(f"bin/{PYTHON}", f"lib/{PYTHON}", "lib/libgcc_s.so.1", "lib/libz.so.1", "lib/libexpat.so.1", "lib/libffi.so.8"),
+    *("lib/libbz2.so.1.0", "lib/liblzma.so.5", "lib/libsqlite3.so.0"),
 )
 UNUSED = (
-    *("share", "gconv", "test", "lib2to3", "pydoc_data", "distutils", "unittest", "xmlrpc", "wsgiref", "curses"),
-    *("_codecs_*", "_test*", "_ssl*", "_hashlib*", "cp[0-9]*.py", "mac_*.py", "iso*.py", "libmvec*", "turtle.py"),
+    *("share", "gconv", "test", "pydoc_data", "unittest", "xmlrpc", "wsgiref", "curses", "idlelib", "ensurepip"),
+    *("_codecs_*", "_test*", "_ssl*", "_hashlib*", "cp[0-9]*.py", "mac_*.py", "iso*.py", "libmvec*", "turtle*"),
+    *("tkinter", "_ctypes_test*", "site-packages", "config-*", "__pycache__"),
 )
-SITE = "usr/lib/python3/dist-packages"
+SITE = f"usr/lib/{PYTHON}/site-packages"
 
 # pivot_root refuses to move the initramfs itself, so a bind mount of it becomes the root.
 INIT = """#!/bin/busybox sh
@@ -146,16 +151,22 @@ def _userland(arch):
         shutil.copytree(packages, tree, symlinks=True, ignore=shutil.ignore_patterns(*UNUSED))
         for name in ("proc", "sys", "dev", "tmp", "mnt", "run", "root", "home", "var/tmp"):
             (tree / name).mkdir(parents=True, exist_ok=True)
-        (tree / "usr/bin/python3").symlink_to("python3.11")
+        for name in PYTHON_FILES:
+            source, target = conda.python(THIS_PYTHON, arch) / name, tree / "usr" / name
+            if source.is_dir():
+                shutil.copytree(source, target, ignore=shutil.ignore_patterns(*UNUSED))
+            else:
+                shutil.copy(source, target)
+        (tree / "usr/bin/python3").symlink_to(PYTHON)
         (tree / "usr/bin/env").symlink_to("/bin/busybox")
         for name, text in ETC.items():
             (tree / "etc" / name).write_text(text)
         unchecked = py_compile.PycInvalidationMode.UNCHECKED_HASH
-        compileall.compile_dir(tree / "usr/lib/python3.11", quiet=2, invalidation_mode=unchecked)
+        compileall.compile_dir(tree / "usr/lib" / PYTHON, quiet=2, invalidation_mode=unchecked)
         _pack(tree, folder / "cpio")
         shutil.rmtree(tree)
 
-    return once(f"guests/{arch}-{digest(USERLAND, UNUSED, ETC)}", make) / "cpio"
+    return once(f"guests/{arch}-{digest(USERLAND, PYTHON_FILES, UNUSED, ETC)}", make) / "cpio"
 
 
 def _python_packages(libraries):

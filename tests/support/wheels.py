@@ -11,6 +11,7 @@ from tests.support.material import digest
 
 PIP = (sys.executable, "-m", "pip")
 THIS_PYTHON = "{}.{}".format(*sys.version_info)
+LATEST_PYTHON = "3.15"  # What users have. The other tests run on the one that .python-version names.
 
 
 def wheelhouse(python=THIS_PYTHON) -> Path:
@@ -23,9 +24,13 @@ def wheelhouse(python=THIS_PYTHON) -> Path:
     return once(f"wheels/{python}-{digest(needed)}", fetch)
 
 
-def offline():
+def offline(python=THIS_PYTHON):
     """An environment in which pip takes packages from the wheelhouse alone."""
-    return os.environ | {"PIP_NO_INDEX": "1", "PIP_FIND_LINKS": str(wheelhouse()), "PIP_DISABLE_PIP_VERSION_CHECK": "1"}
+    return os.environ | {
+        "PIP_NO_INDEX": "1",
+        "PIP_FIND_LINKS": str(wheelhouse(python)),
+        "PIP_DISABLE_PIP_VERSION_CHECK": "1",
+    }
 
 
 def clone_of_work_tree(into) -> Path:

@@ -1,12 +1,11 @@
 """Taking typed values out of parsed JSON. A field that is missing or of another type is an error, never a default."""
 
 import re
-from typing import Any, TypeVar
+from typing import Any
 
 from cagework_core.errors import BadInput
 from cagework_core.text import show
 
-Value = TypeVar("Value")
 _KINDS: dict[type, str] = {bool: "true or false", int: "a whole number", str: "text", list: "a list", dict: "an object"}
 _LARGEST = 2**63
 _SURROGATE = re.compile("[\ud800-\udfff]")
@@ -20,15 +19,15 @@ class Fields:
     def __contains__(self, key: str) -> bool:
         return self._content.get(key) is not None
 
-    def get(self, key: str, kind: type[Value]) -> Value:
+    def get[Value](self, key: str, kind: type[Value]) -> Value:
         if key not in self._content:
             raise self.wrong(key, "is missing")
         return _checked(self._content[key], kind, self._name(key))
 
-    def optional(self, key: str, kind: type[Value]) -> Value | None:
+    def optional[Value](self, key: str, kind: type[Value]) -> Value | None:
         return self.get(key, kind) if key in self else None
 
-    def choice(self, key: str, choices: dict[str, Value]) -> Value:
+    def choice[Value](self, key: str, choices: dict[str, Value]) -> Value:
         if (word := self.get(key, str).strip().lower()) not in choices:
             raise self.wrong(key, f'is "{show(word[:40])}", which is none of {", ".join(choices)}')
         return choices[word]
@@ -51,10 +50,10 @@ class Fields:
             raise self.wrong(key, f'is "{show(raw[:200])}", which is no path as the kernel writes one')
         return raw
 
-    def object(self, key: str) -> "Fields":
+    def object(self, key: str) -> Fields:
         return Fields(self.get(key, dict), self._name(key))
 
-    def objects(self, key: str) -> list["Fields"]:
+    def objects(self, key: str) -> list[Fields]:
         return [Fields(item, f"{self._name(key)}[{index}]") for index, item in enumerate(self.get(key, list))]
 
     def wrong(self, key: str, how: str) -> BadInput:
@@ -64,7 +63,7 @@ class Fields:
         return f"{self._where}.{key}" if self._where else key
 
 
-def _checked(value: Any, kind: type[Value], where: str) -> Value:
+def _checked[Value](value: Any, kind: type[Value], where: str) -> Value:
     if type(value) is not kind:  # Not isinstance: to Python, true is a number.
         raise BadInput(f"{where} must be {_KINDS[kind]}")
     if isinstance(value, int) and not 0 <= value < _LARGEST:
