@@ -3,6 +3,7 @@
 # tarfile and zipfile import these on first use, when Python's own files are out of reach.
 import bz2  # noqa: F401
 import calendar
+import compression.zstd  # noqa: F401
 import encodings.cp437  # noqa: F401
 import gzip  # noqa: F401
 import lzma  # noqa: F401
@@ -21,7 +22,7 @@ def unpack(descriptor: int, directory: str) -> None:
         elif zipfile.is_zipfile(file):
             _unzip(file, directory)
         else:
-            raise ValueError("it is neither a directory, a zip file, nor a tar file (plain, gzip, bzip2 or xz)")
+            raise ValueError("it is neither a directory, a zip file, nor a tar file (plain, gzip, bzip2, xz or zstd)")
     os.chdir(directory)
     names = os.listdir()
     if len(names) == 1 and stat.S_ISDIR(os.lstat(names[0]).st_mode):

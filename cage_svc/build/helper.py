@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from cagework_core.errors import CageworkError
+from cagework_core.linux.descriptors import open_memory_file
 
 _SHARES = 128
 
@@ -29,7 +30,7 @@ class Helper:
 
     def __init__(self, task: str, work: Callable[[], Any]) -> None:
         self._task = task
-        self._handed_back = os.memfd_create("result")
+        self._handed_back = open_memory_file(b"result")
         self._pid = os.fork()
         if self._pid == 0:
             try:

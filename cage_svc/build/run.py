@@ -14,7 +14,8 @@ from cage_svc.launcher.grant import HostGrant
 from cage_svc.launcher.identity import IdMaps, become_builder
 from cage_svc.plan import Plan
 from cagework_core import contract
-from cagework_core.linux import landlock, namespaces, process
+from cagework_core.linux import landlock, namespaces
+from cagework_core.linux.descriptors import close_descriptors
 from cagework_core.text import show
 from cagework_core.values.evidence import Outcome
 from cagework_core.values.policy import Access
@@ -91,7 +92,7 @@ class BuildRun:
         os.dup2(os.open(b"/dev/null", os.O_RDONLY), 0)
         os.dup2(self._log, 1)
         os.dup2(self._log, 2)
-        process.close_descriptors([0, 1, 2, report, offstage, ruleset.descriptor])
+        close_descriptors([0, 1, 2, report, offstage, ruleset.descriptor])
         resource.setrlimit(resource.RLIMIT_NOFILE, command.OPEN_FILES)
         canary = contract.CANARY_PREFIX + self._request.nonce.encode()
         if self._request.mode is Mode.CHECK:

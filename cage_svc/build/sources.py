@@ -10,7 +10,8 @@ from cage_svc.launcher.identity import IdMaps, become_builder
 from cagework_core import paths
 from cagework_core.contract import BUILDER_ID
 from cagework_core.errors import BadInput
-from cagework_core.linux import landlock, process
+from cagework_core.linux import landlock
+from cagework_core.linux.descriptors import close_descriptors
 from cagework_core.text import show
 
 
@@ -58,7 +59,7 @@ class Sources:
         """An archive is untrusted input, so it is read by the builder, in a cage that holds /src alone."""
 
         def unpack(report: int) -> None:
-            process.close_descriptors([0, 1, 2, report, self.descriptor])
+            close_descriptors([0, 1, 2, report, self.descriptor])
             become_builder(maps)
             ruleset = landlock.Ruleset(landlock.offered(landlock.abi()))
             ruleset.allow(trees.open_directory(b"/src"), -1)

@@ -1,5 +1,6 @@
 """Values and errors between the gRPC side and the launcher's processes, over a Unix stream socket."""
 
+import array  # noqa: F401  # `socket` imports it on first use, when Python's own files are out of reach.
 import io
 import os
 import pickle

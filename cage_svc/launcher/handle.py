@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from cage_svc.launcher import channel
 from cage_svc.launcher.grant import HostGrant
 from cagework_core.errors import Unavailable
-from cagework_core.linux import process
+from cagework_core.linux.descriptors import close_descriptors
 
 
 class LauncherHandle:
@@ -20,7 +20,7 @@ class LauncherHandle:
                 nothing = os.open(os.devnull, os.O_RDWR)
                 os.dup2(nothing, 0)
                 os.dup2(nothing, 1)
-                process.close_descriptors([0, 1, 2, theirs.fileno()])
+                close_descriptors([0, 1, 2, theirs.fileno()])
                 from cage_svc.launcher.loop import Launcher
 
                 Launcher(theirs, grant).serve()

@@ -15,6 +15,7 @@ from cage_svc.launcher.identity import kept_capabilities
 from cage_svc.launcher.supervisor import answer
 from cage_svc.worker.start import WorkerStarter
 from cagework_core.linux import capabilities
+from cagework_core.linux.descriptors import open_process
 from cagework_core.values.worker import Preparation
 
 
@@ -69,7 +70,7 @@ class Launcher:
             pid, watched = self._workers.start(request, reply), None
         else:
             pid, watched = start_build(request, self._grant, reply, *descriptors), reply
-        run = _Run(pid, os.pidfd_open(pid), watched)
+        run = _Run(pid, open_process(pid), watched)
         self._runs[run.pidfd] = run
         self._events.register(run.pidfd, select.EPOLLIN)
         if watched:

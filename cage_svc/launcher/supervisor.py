@@ -12,6 +12,7 @@ from cage_svc.launcher.command import as_cagework_error
 from cage_svc.launcher.identity import IdMaps
 from cagework_core.errors import Exhausted, Unsupported
 from cagework_core.linux import namespaces, process
+from cagework_core.linux.descriptors import close_descriptors
 
 
 def start_supervisor(
@@ -28,7 +29,7 @@ def start_supervisor(
         if pid == 0:
             try:
                 process.set_parent_death_signal(signal.SIGKILL)
-                process.close_descriptors([0, 1, 2, theirs.fileno(), reply.fileno(), *keep])
+                close_descriptors([0, 1, 2, theirs.fileno(), reply.fileno(), *keep])
                 # That signal is only for a death to come, so the launcher has to answer after it was asked for.
                 if theirs.send(b".") and theirs.recv(1):
                     process.set_dumpable(False)  # It holds descriptors of the host, which /proc would offer.

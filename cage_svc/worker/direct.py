@@ -13,6 +13,7 @@ from cage_svc.plan import Plan
 from cage_svc.worker import entry, mounts, terminal
 from cagework_core.errors import BadInput
 from cagework_core.linux import capabilities, namespaces, process
+from cagework_core.linux.descriptors import close_descriptors
 
 _PASSED_ON = {
     *(signal.SIGHUP, signal.SIGINT, signal.SIGQUIT, signal.SIGTERM),
@@ -31,7 +32,7 @@ def run(plan: Plan | None, program: bytes, words: Sequence[bytes], descriptors: 
     mask = signal.pthread_sigmask(signal.SIG_BLOCK, _AWAITED)
 
     def become(report: int) -> None:
-        process.close_descriptors([*kept, report])
+        close_descriptors([*kept, report])
         command.reset_signals((signal.SIGPIPE, signal.SIGXFSZ))  # Python ignores these. The rest is the caller's wish.
         if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
             signal.signal(signal.SIGINT, signal.SIG_DFL)
@@ -86,7 +87,7 @@ def _run_below_init(plan: Plan, become: Callable[[int], None], *, own_group: boo
             terminal.start_group()
         pid = command.fork_command(become)
         capabilities.drop_capabilities()
-        process.close_descriptors([tell])
+        close_descriptors([tell])
         os._exit(_wait(pid, lambda: _stop_of(pid), lambda number: os.write(tell, bytes([number]))))
 
     def told() -> int | None:

@@ -18,6 +18,7 @@ from cage_svc.worker import entry, heir, mounts, opt_out
 from cage_svc.worker.freshness import Freshness
 from cagework_core.errors import BadInput, CageworkError, Exhausted, Unsupported
 from cagework_core.linux import landlock, process
+from cagework_core.linux.descriptors import close_descriptors
 from cagework_core.text import show
 from cagework_core.values.worker import Ended, Launch
 
@@ -126,7 +127,7 @@ def _get_ready(
     _place(wanted, floor)
     ours = (offstage, ruleset.descriptor if ruleset else None)
     # Before the launch's paths are followed, since /proc/self/fd would lead them to the host.
-    process.close_descriptors({*wanted, *keep, *(number for number in ours if number is not None)})
+    close_descriptors({*wanted, *keep, *(number for number in ours if number is not None)})
     execute = door.ready(_enter_directory(launch), launch.command, launch.env)
     if 0 in launch.descriptors and os.isatty(0):
         with contextlib.suppress(PermissionError):  # It is another session's.

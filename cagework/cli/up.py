@@ -11,6 +11,7 @@ from cagework import services
 from cagework.processes import ServiceProcess
 from cagework_core import signals, sockets
 from cagework_core.errors import BadInput, Unavailable
+from cagework_core.linux.descriptors import open_process
 from cagework_core.telemetry import LEVELS
 from cagework_core.text import show
 
@@ -93,7 +94,7 @@ def _wait_until_ready(children: dict[str, ServiceProcess], *, reader_is_optional
 
 def _wait_for_a_death(children: dict[str, ServiceProcess], signalled: int) -> str | None:
     """None if a signal came."""
-    pidfds = {os.pidfd_open(child.process.pid): name for name, child in children.items()}
+    pidfds = {open_process(child.process.pid): name for name, child in children.items()}
     (ended, *_), _, _ = select.select([signalled, *pidfds], [], [])
     for pidfd in pidfds:
         os.close(pidfd)

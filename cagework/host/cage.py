@@ -10,6 +10,7 @@ import sys
 from cage_svc.api import dump_ceiling
 from cagework.profiles import make_request
 from cagework_core import sockets
+from cagework_core.linux.descriptors import open_memory_file
 from cagework_core.service import run_service
 from policy_svc.api import resolve_profile, widen_for_loader
 
@@ -26,9 +27,10 @@ def main() -> None:
     parser.add_argument("--dir", required=True, help="the directory of the socket")
     arguments, others = parser.parse_known_args()
     others = [f"--dir={arguments.dir}", *others]
-    with open(os.memfd_create("ceiling", 0), "w+b") as file:
+    with open(open_memory_file(b"ceiling"), "w+b") as file:
         file.write(resolve_ceiling(arguments.ceiling, arguments.dir))
         file.seek(0)
+        os.set_inheritable(file.fileno(), True)
         os.execv(sys.executable, [sys.executable, "-P", "-m", "cage_svc", "--ceiling-fd", str(file.fileno()), *others])
 
 

@@ -17,6 +17,7 @@ _NUMBERS = {
         "rt_sigaction": 13,
         "pivot_root": 155,
         "seccomp": 317,
+        "memfd_create": 319,
     },
     "aarch64": {
         "execve": 221,
@@ -26,6 +27,7 @@ _NUMBERS = {
         "rt_sigaction": 134,
         "pivot_root": 41,
         "seccomp": 277,
+        "memfd_create": 279,
     },
 }
 NUMBERS = _NUMBERS.get(MACHINE, {}) | {
@@ -34,6 +36,8 @@ NUMBERS = _NUMBERS.get(MACHINE, {}) | {
     "fsopen": 430,
     "fsconfig": 431,
     "fsmount": 432,
+    "pidfd_open": 434,
+    "close_range": 436,
     "openat2": 437,
     "mount_setattr": 442,
     "landlock_create_ruleset": 444,

@@ -2,7 +2,7 @@
 
 import ctypes
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 
 from cagework_core.linux.libc import prctl, ready_syscall, syscall
 
@@ -35,14 +35,6 @@ def reset_reserved_signals() -> None:
     """The C library keeps two signals from its callers, and its posix_spawn leaves them ignored."""
     for number in (32, 33):
         syscall("rt_sigaction", number, bytes(32), None, 8)
-
-
-def close_descriptors(keep: Iterable[int]) -> None:
-    start = 0
-    for descriptor in [*sorted(keep), 2**31 - 1]:
-        if start < descriptor:
-            os.closerange(start, descriptor)
-        start = descriptor + 1
 
 
 def is_dumpable() -> bool:

@@ -11,7 +11,7 @@ from cagework import BadInput
 from tests.support.builds import write
 
 
-@pytest.mark.parametrize("form", ["tar", "gztar", "bztar", "xztar", "zip"])
+@pytest.mark.parametrize("form", ["tar", "gztar", "bztar", "xztar", "zstdtar", "zip"])
 def test_an_archive_builds_like_its_directory(shell, tmp_path, form):
     os.utime(write(tmp_path / "made/pkg/configure", "#!/bin/sh\ncat pkg/añ\n", 0o755), (10**9, 10**9))
     write(tmp_path / "made/pkg/pkg/añ", "content\n", 0o444)

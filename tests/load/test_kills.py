@@ -12,6 +12,7 @@ import pytest
 
 import cagework
 from cagework.services import answers
+from cagework_core.linux.descriptors import open_process
 from cagework_core.rpc.stub import Stub
 from cagework_core.sockets import SERVICES, socket_path
 from tests.load.leftovers import eventually, open_watches, processes_with
@@ -84,8 +85,8 @@ def scene(request, tmp_path_factory):
 
 
 def kill(pid):
-    pidfd = os.pidfd_open(pid)
-    signal.pidfd_send_signal(pidfd, signal.SIGKILL)
+    pidfd = open_process(pid)
+    os.kill(pid, signal.SIGKILL)
     select.select([pidfd], [], [])
     os.close(pidfd)
 

@@ -5,7 +5,6 @@ The control is the same build with the instrument whole.
 
 import contextlib
 import ctypes
-import os
 import signal
 import sys
 
@@ -13,6 +12,7 @@ import pytest
 
 from cagework.host import audit_control
 from cagework_core.linux import landlock
+from cagework_core.linux.descriptors import open_process
 from cagework_core.values.evidence import Gap
 from tests.reader.checks import PAUSE, Check, beside, check
 from tests.reader.harness import Reader, Service, eventually
@@ -135,7 +135,7 @@ def test_reader_in_another_network_namespace(instance):
 def test_count_never_arrives(instance, let_go):
     """A file that the build opened keeps its domain alive, for as long as anyone holds it."""
     with Check(instance, f"{PAUSE} </dev/zero") as running:
-        with running.paused() as sleeper, open(os.pidfd_open(sleeper)) as process:
+        with running.paused() as sleeper, open(open_process(sleeper)) as process:
             held = open(ctypes.CDLL(None).syscall(PIDFD_GETFD, process.fileno(), 0, 0))  # noqa: SIM115
         with held:
             if let_go:

@@ -1,10 +1,9 @@
 """libseccomp, driven as a container runtime drives it: the oracle of the tests and the peer of the benchmark."""
 
-import os
-
 import pyseccomp as seccomp
 
 from cage_svc.seccomp import bpf
+from cagework_core.linux.descriptors import open_memory_file
 
 LINEAR, TREE = 1, 2
 JGT = 0x25
@@ -53,7 +52,7 @@ def compile_oci(profile, arch, mode):
         for name in entry["names"]:
             if knows(name, arch):
                 result.add_rule(action, name, *args)
-    with open(os.memfd_create("filter"), "w+b") as file:
+    with open(open_memory_file(b"filter"), "w+b") as file:
         result.export_bpf(file)
         file.seek(0)
         return file.read()
