@@ -4,6 +4,7 @@ import contextlib
 import logging
 import os
 import sys
+import traceback
 from collections.abc import Sequence
 
 from cagework_core import telemetry
@@ -35,6 +36,8 @@ def cage_self(options: Options, *, readable: Sequence[Path] = (), writable: Sequ
     """
     if len(os.listdir("/proc/self/task")) != 1:
         raise CageworkError(f"the {options.name} service started a thread before it caged itself")
+    # Logging a fault imports modules on first use, when they can no longer be read.
+    traceback.format_exception(AttributeError(name="ä", obj=os))
     abi = landlock.abi()
     programs = [read_filter(name) for name in ([options.name] if abi > 0 else ["no-landlock", options.name])]
     os.umask(0o007 if options.name == "reader" else 0o077)  # Connecting takes the right to write to the socket.

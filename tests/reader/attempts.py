@@ -1,5 +1,6 @@
 """attempts.py NAME: cages itself as that service, or as none, and prints how each attempt ended, as JSON."""
 
+import array  # noqa: F401  # For `socket`, as in the cage service.
 import errno
 import json
 import os
@@ -7,6 +8,7 @@ import socket
 import sys
 import tempfile
 import threading
+import traceback
 
 from cagework_core.self_cage import cage_self
 from cagework_core.service import Options
@@ -45,7 +47,16 @@ def write_cache():
     os.replace("cache/part/new", "cache/part/entry")
 
 
+def explain_a_fault():
+    """Python imports some of what this needs on first use."""
+    try:
+        os.päth  # noqa: B018
+    except AttributeError:
+        traceback.format_exc()
+
+
 ATTEMPTS = {
+    "traceback": explain_a_fault,
     "thread": run_a_thread,
     "pass": pass_a_descriptor,
     "listen": lambda: listen("sockets/second.sock"),

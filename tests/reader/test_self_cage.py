@@ -13,11 +13,12 @@ from cagework_core.linux.capabilities import CAP_DAC_READ_SEARCH
 from cagework_core.values.evidence import Gap
 from tests.reader.attempts import ATTEMPTS
 from tests.reader.harness import HERE, MODULES, Service, python, start
-from tests.support import qemu
+from tests.support import conda, qemu, wheels
+from tests.support.apt import CHECKOUT
 from tools import service_filters
 
 FREE = dict.fromkeys(ATTEMPTS, "ok")
-CAGED = dict.fromkeys(ATTEMPTS, "EPERM") | dict.fromkeys(("thread", "pass", "listen"), "ok")
+CAGED = dict.fromkeys(ATTEMPTS, "EPERM") | dict.fromkeys(("traceback", "thread", "pass", "listen"), "ok")
 CAGED |= dict.fromkeys(("read", "write", "open to truncate", "remove"), "EACCES")
 EXPECTED = {"none": FREE, "reader": CAGED, "cage": CAGED, "verdict": CAGED}
 EXPECTED["policy"] = CAGED | {"read": "ok", "cache": "ok"}
@@ -28,9 +29,11 @@ def test_the_shipped_filters_are_what_their_policies_compile_to():
 
 
 @pytest.mark.parametrize("name", EXPECTED)
-def test_attempts(name, tmp_path):
-    command = [sys.executable, "-P", HERE / "attempts.py", name]
-    assert json.loads(subprocess.check_output(command, cwd=tmp_path)) == EXPECTED[name]
+@pytest.mark.parametrize("latest", [False, True], ids=["our Python", "the latest"])
+def test_attempts(name, latest, tmp_path):
+    interpreter = conda.python(wheels.LATEST_PYTHON) / "bin/python" if latest else sys.executable
+    command, env = [interpreter, "-PB", HERE / "attempts.py", name], {"PYTHONPATH": str(CHECKOUT)}
+    assert json.loads(subprocess.check_output(command, cwd=tmp_path, env=env)) == EXPECTED[name]
 
 
 def boot(kernel, *names):
