@@ -149,7 +149,7 @@ def _userland(arch):
         tree = folder / "tree"
         packages = debian_root(USERLAND, arch, depends=False)
         shutil.copytree(packages, tree, symlinks=True, ignore=shutil.ignore_patterns(*UNUSED))
-        for name in ("proc", "sys", "dev", "tmp", "mnt", "run", "root", "home", "var/tmp"):
+        for name in ("proc", "sys", "dev", "tmp", "mnt", "run", "root", "home", "var/tmp", "usr/bin"):
             (tree / name).mkdir(parents=True, exist_ok=True)
         for name in PYTHON_FILES:
             source, target = conda.python(THIS_PYTHON, arch) / name, tree / "usr" / name
