@@ -9,6 +9,7 @@ PROTOS := $(wildcard protos/cagework_core/stubs/*.proto)
 IN_VENV := env PATH="$(BIN):$$PATH:/usr/sbin:/sbin"
 # Audit records are root's to read. The rest of cagework needs no privilege.
 AS_ROOT := tools/as-root $(IN_VENV)
+PYTEST := pytest -q --numprocesses=2 --dist=loadfile
 MADE := .venv .cache .coverage* .hypothesis .*_cache cagework_core/stubs
 listed = $(shell grep -v '^\#' $(1))
 
@@ -20,8 +21,8 @@ demo: .venv/.product
 
 test: lint
 	@tools/install-packages $(call listed,tests/packages.txt)
-	$(AS_ROOT) pytest -q --cov=cage_svc/seccomp --cov-branch --cov-fail-under=100 --cov-report=term-missing:skip-covered tests/seccomp
-	$(AS_ROOT) pytest -q --ignore=tests/seccomp
+	$(AS_ROOT) $(PYTEST) --cov=cage_svc/seccomp --cov-branch --cov-fail-under=100 --cov-report=term-missing:skip-covered tests/seccomp
+	$(AS_ROOT) $(PYTEST) --ignore=tests/seccomp
 
 test-slow: .venv/.dev
 	@tools/install-packages $(call listed,tests/packages.txt)

@@ -43,9 +43,11 @@ def test_an_overflowed_record_says_so(client, services, src, outside):
     flood = "sleep 987655; perl -e 'for (1..20000) { open F, $_ for @ARGV }' $0 $1; exec sleep 987656"
 
     def stall_the_supervisor(_):
-        (supervisor,) = children(services.pid_of("launcher"))
+        first = int(eventually(lambda: running("^sleep 987655"))[0])
+        supervisors = children(services.pid_of("launcher"))  # Also those of earlier tests' ready cages.
+        (supervisor,) = (pid for pid in supervisors if any(first in children(shell) for shell in children(pid)))
         os.kill(supervisor, signal.SIGSTOP)
-        os.kill(int(eventually(lambda: running("^sleep 987655"))[0]), signal.SIGINT)
+        os.kill(first, signal.SIGINT)
         os.kill(int(eventually(lambda: running("^sleep 987656"))[0]), signal.SIGINT)
         os.kill(supervisor, signal.SIGCONT)
 

@@ -179,7 +179,7 @@ def test_real_tools_work_under_the_build_profile(tmp_path):
         "socket.if_nameindex()\n"
         "server = socket.create_server(('127.0.0.1', 0))\n"
         "socket.create_connection(('localhost', server.getsockname()[1]))\n"
-        "print(multiprocessing.Pool(1).apply(abs, [-7]))\n"
+        "if __name__ == '__main__': print(multiprocessing.Pool(1).apply(abs, [-7]))\n"
     )
     script = f"""
         make -s -j2 hello && ./hello
