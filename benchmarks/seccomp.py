@@ -109,7 +109,7 @@ def _per_call(text: str) -> Iterator[Figure]:
 
 
 def _seconds(command: list[str], program: bytes) -> float:
-    return float(subprocess.check_output(command, preexec_fn=partial(install_filter, program)))
+    return float(subprocess.check_output(command, preexec_fn=partial(install_filter, program), close_fds=False))
 
 
 def _hostile() -> dict[str, Policy]:

@@ -1,13 +1,11 @@
 import os
 import shutil
-import tempfile
-from pathlib import Path
 
 import pytest
 
 import cagework
 from tests.support import musl_root
-from tests.support.builds import Shell
+from tests.support.builds import Shell, open_directory
 from tests.support.instance import up
 
 pytest_plugins = ["tests.support.audit"]
@@ -54,13 +52,18 @@ def shell(client, src, tmp_path):
     return Shell(client, tmp_path)
 
 
+@pytest.fixture(scope="session")
+def above_outside():
+    """So that /opt, which caches and ready cages watch, does not change under a test that runs beside ours."""
+    with open_directory("/opt") as path:
+        yield path
+
+
 @pytest.fixture
-def outside():
+def outside(above_outside):
     """A directory that a build's view shows and Unix permissions leave open, so that only Landlock forbids it."""
-    path = Path(tempfile.mkdtemp(prefix="cagework-test-", dir="/opt"))
-    path.chmod(0o755)
-    yield path
-    shutil.rmtree(path)
+    with open_directory(above_outside) as path:
+        yield path
 
 
 @pytest.hookimpl(wrapper=True)

@@ -77,7 +77,9 @@ class Root:
 
         command = [self.loader, *([] if self.loader == GLIBC_LOADER else ["--list"]), PROGRAM]
         env |= {"LD_TRACE_LOADED_OBJECTS": "1"} if self.loader == GLIBC_LOADER else {}
-        done = subprocess.run(command, env=env, preexec_fn=enter, capture_output=True, text=True, check=False)
+        # gRPC starts its threads again in a forked child, and aborts if their descriptors are closed.
+        entering = {"preexec_fn": enter, "close_fds": False}
+        done = subprocess.run(command, env=env, capture_output=True, text=True, check=False, **entering)
         loaded, missing = listed(done.stdout + done.stderr)
         assert self.loader in loaded or missing or not done.returncode, done
         fs = RootFS(bytes(self.path))

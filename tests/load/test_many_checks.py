@@ -16,6 +16,7 @@ AT_ONCE = 32
 def test_every_verdict_is_right(services, client, src, outside, checks):
     """Each odd build reads a forbidden file of its own, a number of times of its own, and all exit with 0."""
     launcher = services.pid_of("launcher")
+    ready_cages = set(children(launcher))
 
     def check(number):
         (secret := outside / str(number)).touch()
@@ -31,6 +32,6 @@ def test_every_verdict_is_right(services, client, src, outside, checks):
     descriptors, watches = len(os.listdir(f"/proc/{launcher}/fd")), open_watches(client)
     with ThreadPoolExecutor(AT_ONCE) as pool:
         assert Counter(pool.map(check, range(checks))) == {"hermetic": checks // 2, "impure": checks // 2}
-    assert eventually(lambda: not children(launcher))
+    assert eventually(lambda: set(children(launcher)) <= ready_cages)
     assert len(os.listdir(f"/proc/{launcher}/fd")) <= descriptors
     assert open_watches(client) <= watches

@@ -88,11 +88,8 @@ def test_ctrl_c_ends_the_command_and_keeps_the_profile(tmp_path):
     daemon = [sys.executable, "-Sc", "import signal; print(flush=True); signal.pause()"]
     command = [*CAGEWORK, "seccomp", "learn", "-o", tmp_path / "learned.policy", "--", *daemon]
 
-    def as_at_a_terminal():
-        os.setsid()
-        signal.signal(signal.SIGINT, signal.SIG_DFL)
-
-    with subprocess.Popen(command, stdout=subprocess.PIPE, preexec_fn=as_at_a_terminal) as process:  # noqa: PLW1509
+    as_at_a_terminal = ["env", "--default-signal=INT", *command]
+    with subprocess.Popen(as_at_a_terminal, stdout=subprocess.PIPE, start_new_session=True) as process:
         process.stdout.readline()
         os.killpg(process.pid, signal.SIGINT)
     assert process.returncode == 128 + signal.SIGINT

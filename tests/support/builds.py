@@ -1,7 +1,9 @@
 """Small builds, trees and policies for tests."""
 
+import contextlib
 import os
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -49,3 +51,11 @@ def eventually(condition, seconds=20):
     while not (result := condition()) and time.monotonic() < deadline:
         time.sleep(0.02)
     return result
+
+
+@contextlib.contextmanager
+def open_directory(parent):
+    """A temporary one that every account can read."""
+    with tempfile.TemporaryDirectory(prefix="cagework-test-", dir=parent) as path:
+        os.chmod(path, 0o755)
+        yield Path(path)

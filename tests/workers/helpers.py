@@ -19,8 +19,8 @@ def output(client, command, **options):
     return worker.wait(), text
 
 
-def python(script, *arguments, **options):
-    command = [sys.executable, "-c", textwrap.dedent(script), *map(str, arguments)]
+def python(script, *arguments, under=(), **options):
+    command = [*under, sys.executable, "-c", textwrap.dedent(script), *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=120, check=False, **options)
 
 

@@ -2,10 +2,8 @@
 
 import os
 import pwd
-import shutil
 import subprocess
 import sys
-import tempfile
 from pathlib import Path
 
 import pytest
@@ -17,6 +15,7 @@ from cagework_core.values.derivation import DeriveRequest
 from cagework_core.values.policy import Access, Grant
 from cagework_core.values.run import Mode, RunRequest
 from tests.support import command
+from tests.support.builds import open_directory
 from tests.support.instance import up
 from tests.workers.helpers import eventually, output, python, running, status_of, unique_sleep
 
@@ -24,15 +23,13 @@ NOBODY = pwd.getpwnam("nobody")
 
 
 @pytest.fixture(scope="module")
-def home():
-    path = Path(tempfile.mkdtemp(prefix="cagework-test-", dir="/opt"))
-    path.chmod(0o755)
-    for name in ("rw", "ro", "no"):
-        (path / name).mkdir()
-        (path / name / "file").write_text(name)
-    (path / "rw/escape").symlink_to(path / "no")
-    yield path
-    shutil.rmtree(path)
+def home(above_outside):
+    with open_directory(above_outside) as path:
+        for name in ("rw", "ro", "no"):
+            (path / name).mkdir()
+            (path / name / "file").write_text(name)
+        (path / "rw/escape").symlink_to(path / "no")
+        yield path
 
 
 def start(home, *lines):

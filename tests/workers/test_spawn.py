@@ -172,7 +172,7 @@ def test_a_cage_made_ahead_sees_a_later_mount(probe, trees):
             subprocess.run(["mount", "-t", "tmpfs", "cover", tree], check=True)
             print(client.spawn([probe, "read", tree + "/file"], resolved=policy).wait())
     """
-    result = python(script, probe, trees.ro, preexec_fn=enter_private_mounts)
+    result = python(script, probe, trees.ro, under=["unshare", "--mount"])
     assert result.stdout == "0 0 0 0\n2\n", result.stderr
 
 
@@ -191,15 +191,8 @@ def test_an_emptied_cage_sees_a_mount_from_its_last_workers_time(probe, trees):
             time.sleep(0.2)
             print(client.spawn([probe, "read", tree + "/file"], **options).wait())
     """
-    result = python(script, probe, trees.ro, preexec_fn=enter_private_mounts)
+    result = python(script, probe, trees.ro, under=["unshare", "--mount"])
     assert result.stdout == "0\n2\n", result.stderr
-
-
-def enter_private_mounts():
-    from cagework_core.linux import mounts, namespaces
-
-    namespaces.unshare(namespaces.CLONE_NEWNS)
-    mounts.make_private()
 
 
 def test_a_shared_ruleset_does_not_keep_one_workers_output_file(client, probe, trees):
