@@ -36,7 +36,7 @@ def unpack(descriptor: int, directory: str) -> None:
 def _untar(file: BinaryIO, directory: str) -> None:
     file.seek(0)
     with tarfile.open(fileobj=file) as archive:
-        archive.extraction_filter = lambda member, _: member  # The same on every Python version.
+        archive.extraction_filter = tarfile.fully_trusted_filter  # The cage is the defence.
         members = [member for member in archive if not member.isdev()]
         for member in members:
             member.mode = member.mode & 0o777 | (0o700 if member.isdir() else 0o600)

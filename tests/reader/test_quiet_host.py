@@ -6,7 +6,7 @@ from tests.support import qemu
 
 # Closing any Unix socket on the host frees the garbage, so beside other work the reader's own close is never missed.
 GUEST = """
-import contextlib, os, socket
+import array, contextlib, os, socket  # `socket` would import the first in the cage.
 from audit_reader_svc import reader as module
 from audit_reader_svc.ledger import Limits
 from audit_reader_svc.source import open_source

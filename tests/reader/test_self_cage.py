@@ -59,7 +59,8 @@ def test_without_landlock_a_service_starts_and_can_change_nothing():
     _, (free, *caged) = boot("6.1-amd64-no-landlock", "none", "policy", "cage")
     assert free == FREE
     for outcomes in caged:
-        assert [name for name, outcome in outcomes.items() if outcome == "ok"] == ["thread", "pass", "listen", "read"]
+        allowed = [name for name, outcome in outcomes.items() if outcome == "ok"]
+        assert allowed == ["traceback", "thread", "pass", "listen", "read"]
 
 
 @pytest.mark.parametrize("name", sockets.SERVICES)
