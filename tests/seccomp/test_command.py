@@ -4,7 +4,6 @@ import codecs
 import os
 import signal
 import subprocess
-import sys
 
 import pytest
 
@@ -85,12 +84,14 @@ def test_learn_needs_no_capability():
 
 
 def test_ctrl_c_ends_the_command_and_keeps_the_profile(tmp_path):
-    daemon = [sys.executable, "-Sc", "import signal; print(flush=True); signal.pause()"]
+    daemon = ["cat"]  # It has no handler. Python can run its own too late, when it is already asleep.
     command = [*CAGEWORK, "seccomp", "learn", "-o", tmp_path / "learned.policy", "--", *daemon]
 
     as_at_a_terminal = ["env", "--default-signal=INT", *command]
-    with subprocess.Popen(as_at_a_terminal, stdout=subprocess.PIPE, start_new_session=True) as process:
-        process.stdout.readline()
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "bufsize": 0}
+    with subprocess.Popen(as_at_a_terminal, start_new_session=True, **pipes) as process:
+        process.stdin.write(b"up\n")
+        assert process.stdout.readline() == b"up\n"
         os.killpg(process.pid, signal.SIGINT)
-    assert process.returncode == 128 + signal.SIGINT
+        assert process.wait(60) == 128 + signal.SIGINT
     assert " write" in (tmp_path / "learned.policy").read_text()
