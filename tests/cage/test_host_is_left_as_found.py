@@ -9,8 +9,9 @@ from pathlib import Path
 import pytest
 
 from tests.load.leftovers import processes_with
-from tests.support.builds import eventually, running, write
+from tests.support.builds import write
 from tests.support.command import CAGEWORK, cagework
+from tests.support.processes import eventually, running
 from tests.workers.helpers import python
 
 
@@ -56,8 +57,8 @@ def test_a_build_started_by_root_is_nobody_on_the_host(client, src):
 
     def look(_):
         (pid,) = eventually(lambda: running("^sleep 987653"))
-        seen.append(Path(f"/proc/{int(pid)}/status").read_text())
-        os.kill(int(pid), signal.SIGKILL)
+        seen.append(Path(f"/proc/{pid}/status").read_text())
+        os.kill(pid, signal.SIGKILL)
 
     client.check(["sh", "-c", "echo; exec sleep 987653"], output=look)
     assert "Uid:\t65534\t65534\t65534\t65534\nGid:\t65534\t65534\t65534\t65534" in seen[0]
@@ -94,13 +95,11 @@ def test_nothing_outlives_a_killed_client(request, src, tmp_path, embedded, numb
     command = [*CAGEWORK, "check", "--", "sh", "-c", 'setsid sleep "98765$0" & echo; wait', "4"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, env=os.environ | {"TMPDIR": str(scratch)}) as process:
         process.stderr.readline()
-        assert eventually(lambda: running("sleep 987654"))
+        eventually(lambda: running("sleep 987654"))
         assert bool(processes_with(f"TMPDIR={scratch}").keys() - {process.pid}) == embedded
         process.send_signal(number)
         assert process.stderr.read() == b""
-    assert eventually(
-        lambda: not (running("sleep 987654") or processes_with(f"TMPDIR={scratch}") or os.listdir(scratch))
-    )
+    eventually(lambda: not (running("sleep 987654") or processes_with(f"TMPDIR={scratch}") or os.listdir(scratch)))
     assert Path("/proc/self/mountinfo").read_text() == mounts
 
 

@@ -14,8 +14,9 @@ from cagework.runs import Runs
 from cagework_core.errors import BadInput
 from cagework_core.values.build import Listed
 from cagework_core.values.run import Mode, RunRequest
-from tests.support.builds import debt, eventually, policy_file, running, write
+from tests.support.builds import debt, policy_file, write
 from tests.support.command import CAGEWORK, report
+from tests.support.processes import eventually, running
 
 
 def check_after(prepare, *words):
@@ -65,7 +66,7 @@ def test_a_file_that_arrives_under_a_directorys_rule_voids_the_evidence(
         write(outside / late, "x")
         if not stays:
             (outside / late).unlink()
-        os.kill(int(eventually(lambda: running("^sleep 987657"))[0]), signal.SIGINT)
+        os.kill(eventually(lambda: running("^sleep 987657"))[0], signal.SIGINT)
 
     command = ["sh", "-c", "exec 3>&1 >/dev/null 2>&1; echo >&3; sleep 987657; true"]
     found = client.check(command, deps=[tree], output=visit, evidence=tmp_path / "saved")

@@ -10,8 +10,9 @@ from cage_svc.plan import plan_cage
 from cagework_core.errors import Unsupported
 from cagework_core.linux import landlock
 from policy_svc.profile import load_profile
-from tests.support.builds import SYSTEM, debt, policy_file, running, write
+from tests.support.builds import SYSTEM, debt, policy_file, write
 from tests.support.command import cagework, report
+from tests.support.processes import running
 
 
 @pytest.mark.parametrize("embedded", [True, False])

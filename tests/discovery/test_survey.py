@@ -5,9 +5,9 @@ import signal
 import subprocess
 from itertools import product
 
-from tests.support.builds import eventually, running, write
+from tests.support.builds import write
 from tests.support.command import cagework, report
-from tests.support.instance import children
+from tests.support.processes import children, eventually, running
 
 PROGRAM = "#include <stdio.h>\n#include <readline/readline.h>\nint main(void) { return 0; }\n"
 
@@ -43,12 +43,12 @@ def test_an_overflowed_record_says_so(client, services, src, outside):
     flood = "sleep 987655; perl -e 'for (1..20000) { open F, $_ for @ARGV }' $0 $1; exec sleep 987656"
 
     def stall_the_supervisor(_):
-        first = int(eventually(lambda: running("^sleep 987655"))[0])
+        first = eventually(lambda: running("^sleep 987655"))[0]
         supervisors = children(services.pid_of("launcher"))  # Also those of earlier tests' ready cages.
         (supervisor,) = (pid for pid in supervisors if any(first in children(shell) for shell in children(pid)))
         os.kill(supervisor, signal.SIGSTOP)
         os.kill(first, signal.SIGINT)
-        os.kill(int(eventually(lambda: running("^sleep 987656"))[0]), signal.SIGINT)
+        os.kill(eventually(lambda: running("^sleep 987656"))[0], signal.SIGINT)
         os.kill(supervisor, signal.SIGCONT)
 
     flooded = client.survey(

@@ -11,9 +11,10 @@ import pytest
 
 import cagework as library
 from cagework_core.rpc import stub
-from tests.support.builds import eventually, running, write
+from tests.support.builds import write
 from tests.support.command import cagework
-from tests.support.instance import children, up
+from tests.support.instance import up
+from tests.support.processes import children, eventually, running
 
 
 def test_up_makes_a_private_directory_and_ends_cleanly(tmp_path, src):
@@ -62,7 +63,7 @@ def test_the_services_end_with_a_killed_up():
     with up() as instance:
         assert running(f"_svc --dir {instance.directory}")
         instance.process.send_signal(signal.SIGKILL)
-        assert eventually(lambda: not running(f"_svc --dir {instance.directory}"))
+        eventually(lambda: not running(f"_svc --dir {instance.directory}"))
 
 
 def test_only_the_missing_services_are_started_and_they_end_with_the_client(src, monkeypatch):

@@ -1,18 +1,9 @@
 """Looking for what a check has left behind."""
 
 import contextlib
-import time
 from pathlib import Path
 
 from cagework_core.stubs import operations_pb2
-
-
-def eventually(condition, seconds=30):
-    """The condition's first true value, or its last."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()) and time.monotonic() < deadline:
-        time.sleep(0.02)
-    return value
 
 
 def processes_with(setting):

@@ -15,9 +15,10 @@ from cagework.services import answers
 from cagework_core.linux.descriptors import open_process
 from cagework_core.rpc.stub import Stub
 from cagework_core.sockets import SERVICES, socket_path
-from tests.load.leftovers import eventually, open_watches, processes_with
+from tests.load.leftovers import open_watches, processes_with
 from tests.support.apt import run
-from tests.support.instance import children, up
+from tests.support.instance import up
+from tests.support.processes import children, eventually
 
 MODULES = {"reader": "audit_reader_svc", "policy": "policy_svc", "cage": "cage_svc", "verdict": "verdict_svc"}
 SERVER_OF = {
@@ -93,7 +94,7 @@ def kill(pid):
 
 def stop(pid):
     os.kill(pid, signal.SIGSTOP)
-    assert eventually(lambda: set(run("ps", "-L", "-o", "state=", str(pid)).split()) == {"T"})
+    eventually(lambda: set(run("ps", "-L", "-o", "state=", str(pid)).split()) == {"T"})
 
 
 class Saboteur:
@@ -162,10 +163,11 @@ def test_a_death_gives_a_true_answer_and_leaves_nothing(scene, victim, step, src
         else:
             assert report.verdict == "impure", report.reason
             assert [finding.path for finding in report.denials if finding.kind != "expected"] == [bytes(secret)]
-        assert eventually(lambda: not scene.builds())
+        eventually(lambda: not scene.builds())
 
         assert client.check(["true"]).verdict == "hermetic"
         assert open_watches(client) == 0
 
-    eventually(lambda: scene.remains() == before)
+    with contextlib.suppress(AssertionError):  # The next one says what remains.
+        eventually(lambda: scene.remains() == before)
     assert scene.remains() == before

@@ -6,8 +6,8 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from tests.load.leftovers import eventually, open_watches
-from tests.support.instance import children
+from tests.load.leftovers import open_watches
+from tests.support.processes import children, eventually
 
 AT_ONCE = 32
 
@@ -32,6 +32,6 @@ def test_every_verdict_is_right(services, client, src, outside, checks):
     descriptors, watches = len(os.listdir(f"/proc/{launcher}/fd")), open_watches(client)
     with ThreadPoolExecutor(AT_ONCE) as pool:
         assert Counter(pool.map(check, range(checks))) == {"hermetic": checks // 2, "impure": checks // 2}
-    assert eventually(lambda: set(children(launcher)) <= ready_cages)
+    eventually(lambda: set(children(launcher)) <= ready_cages)
     assert len(os.listdir(f"/proc/{launcher}/fd")) <= descriptors
     assert open_watches(client) <= watches

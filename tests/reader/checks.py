@@ -8,9 +8,8 @@ import subprocess
 from pathlib import Path
 
 from cagework_core import sockets
-from tests.reader.harness import eventually
 from tests.support.command import CAGEWORK
-from tests.support.instance import children
+from tests.support.processes import children, eventually
 
 PAUSE = "sleep 100"
 
@@ -44,8 +43,7 @@ class Check(contextlib.AbstractContextManager):
     @contextlib.contextmanager
     def paused(self):
         """Gives the pid of the process in which the build waits."""
-        found = []
-        eventually(lambda: found.extend(self._sleepers()) or found)
+        found = eventually(lambda: list(self._sleepers()))
         try:
             yield found[0]
         finally:

@@ -5,7 +5,6 @@ import functools
 import subprocess
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 from grpc_health.v1 import health_pb2, health_pb2_grpc
@@ -144,10 +143,3 @@ def storm_program():
 
 def storm(processes, each, path, *distinct):
     return [storm_program(), str(processes), str(each), path, *distinct]
-
-
-def eventually(condition, seconds=20):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.01)

@@ -15,8 +15,9 @@ from cagework_core.linux import landlock
 from cagework_core.linux.descriptors import open_process
 from cagework_core.values.evidence import Gap
 from tests.reader.checks import PAUSE, Check, beside, check
-from tests.reader.harness import Reader, Service, eventually
+from tests.reader.harness import Reader, Service
 from tests.support.command import report
+from tests.support.processes import eventually
 from verdict_svc.completeness import GAPS
 
 pytestmark = pytest.mark.usefixtures("src")

@@ -14,7 +14,8 @@ from grpc_reflection.v1alpha.proto_reflection_descriptor_database import ProtoRe
 from cagework_core import sockets
 from cagework_core.errors import BadInput, Exhausted
 from cagework_core.values.evidence import Gap
-from tests.reader.harness import Reader, Service, eventually, living_run, service_command
+from tests.reader.harness import Reader, Service, living_run, service_command
+from tests.support.processes import eventually
 
 
 def refusal(directory):

@@ -9,7 +9,8 @@ import pytest
 
 from cagework_core.values.evidence import Gap
 from tests.reader.checks import Check, beside, check
-from tests.reader.harness import Reader, eventually, storm, storm_program
+from tests.reader.harness import Reader, storm, storm_program
+from tests.support.processes import eventually
 
 pytestmark = pytest.mark.audit_settings
 

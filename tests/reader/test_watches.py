@@ -11,7 +11,8 @@ from cagework.host import audit_control
 from cagework_core.errors import BadInput, Exhausted, Unavailable
 from cagework_core.linux import audit
 from cagework_core.values.evidence import Evidence, Gap, Watch
-from tests.reader.harness import HOLD, NOBODY, Reader, eventually, living_run, privately, service_command, start
+from tests.reader.harness import HOLD, NOBODY, Reader, living_run, privately, service_command, start
+from tests.support.processes import eventually
 
 
 def test_no_canary(reader):

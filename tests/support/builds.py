@@ -2,9 +2,7 @@
 
 import contextlib
 import os
-import subprocess
 import tempfile
-import time
 from pathlib import Path
 
 SYSTEM = ["ro /usr", "ro /bin", "ro /lib", "ro /lib64", "ro /etc"]
@@ -39,18 +37,6 @@ class Shell:
 
 def debt(report):
     return [os.fsdecode(found.path) or found.peer for found in report.denials if found.kind != "expected"]
-
-
-def running(marker):
-    """The pids of the host's processes that have the marker in their command line."""
-    return subprocess.run(["pgrep", "-f", marker], capture_output=True, check=False).stdout.split()
-
-
-def eventually(condition, seconds=20):
-    deadline = time.monotonic() + seconds
-    while not (result := condition()) and time.monotonic() < deadline:
-        time.sleep(0.02)
-    return result
 
 
 @contextlib.contextmanager

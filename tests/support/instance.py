@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from tests.support.command import CAGEWORK
+from tests.support.processes import children
 
 
 class Instance(NamedTuple):
@@ -24,11 +25,6 @@ class Instance(NamedTuple):
         if module == "launcher":
             return children(self.pid_of("cage_svc"))[0]
         return next(pid for pid in children(self.process.pid) if module in Path(f"/proc/{pid}/cmdline").read_text())
-
-
-def children(pid):
-    listed = subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, check=False)
-    return [int(child) for child in listed.stdout.split()]
 
 
 @contextlib.contextmanager

@@ -11,8 +11,8 @@ import distributed
 import pytest
 
 from tests.support.command import CAGEWORK, cagework
-from tests.sweep.waiting import saved, wait_for
-from tests.workers.helpers import running
+from tests.support.processes import eventually, running
+from tests.sweep.waiting import saved
 
 LOOPBACK = "127.0.0.1"
 
@@ -52,7 +52,7 @@ def test_a_worker_killed_half_way_loses_no_recipe(farm, cluster):
 
     command = [*CAGEWORK, "sweep", "--format", "json", *farm.words(*words)]
     with subprocess.Popen(command, stdout=subprocess.PIPE) as sweep:
-        wait_for(lambda: len(saved(farm.database)) >= 2 and ("first", 1) in building())
+        eventually(lambda: len(saved(farm.database)) >= 2 and ("first", 1) in building(), 90)
         workers["first"].kill()
         assert len(saved(farm.database)) < 8
         recipes = json.loads(sweep.stdout.read())["recipes"]
@@ -73,11 +73,11 @@ def test_a_sweep_that_is_terminated_leaves_nothing_on_the_workers(farm, cluster)
     client, _ = cluster
     farm.add("a", sleep := f"sleep 100{os.getpid()}")
     with subprocess.Popen([*CAGEWORK, "sweep", *farm.words("--scheduler", client.scheduler.address)]) as sweep:
-        wait_for(lambda: running(f"^{sleep}"))
+        eventually(lambda: running(f"^{sleep}"), 90)
         assert plugins(client)
         sweep.terminate()
     assert (sweep.returncode, plugins(client)) == (128 + signal.SIGTERM, [])
-    wait_for(lambda: not running(f"^{sleep}"))
+    eventually(lambda: not running(f"^{sleep}"))
 
 
 def test_a_lost_scheduler_leaves_no_recipe_unreported(farm, cluster):
@@ -86,11 +86,11 @@ def test_a_lost_scheduler_leaves_no_recipe_unreported(farm, cluster):
         farm.add(f"r{number}", "sleep 100" if number else "true")
     command = [*CAGEWORK, "sweep", "--format", "json", *farm.words("--scheduler", client.scheduler.address, "-j", "1")]
     with subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE) as sweep:
-        wait_for(lambda: saved(farm.database) == ["r0"])
+        eventually(lambda: saved(farm.database) == ["r0"], 90)
         client.cluster.close()
         output, log = sweep.communicate()
     assert [recipe["verdict"] for recipe in json.loads(output)["recipes"]] == ["hermetic"] + ["no_evidence"] * 3
-    assert (sweep.returncode, saved(farm.database)) == (4, ["r0"])
+    assert (sweep.returncode, saved(farm.database)) == (4, ["r0"], 90)
     assert b"Traceback" not in log
 
 

@@ -12,7 +12,8 @@ import junitparser
 import pytest
 
 from tests.support.command import CAGEWORK, cagework
-from tests.sweep.waiting import saved, wait_for
+from tests.support.processes import eventually, running
+from tests.sweep.waiting import saved
 from tests.verdict.schemas import sarif_runs
 
 FORMATS = ("human", "sarif", "junit", "hammerd", "in-toto")
@@ -93,10 +94,10 @@ def test_an_interrupted_sweep_resumes(farm, number):
     farm.add("a", "true")
     farm.add("b", "sleep 9876")
     with subprocess.Popen([*CAGEWORK, "sweep", *farm.words("-j", "1")], stderr=subprocess.PIPE) as sweep:
-        wait_for(lambda: saved(farm.database) == ["a"] and sleeping())
+        eventually(lambda: saved(farm.database) == ["a"] and sleeping(), 90)
         sweep.send_signal(number)
         assert (sweep.wait(60), sweep.stderr.read()) == (130 if number == signal.SIGINT else -number, b"")
-    wait_for(lambda: not sleeping())
+    eventually(lambda: not sleeping())
     farm.add("b", "true")
     assert [(recipe["verdict"], recipe["reused"]) for recipe in farm.sweep()["recipes"]] == [
         ("hermetic", True),
@@ -105,7 +106,7 @@ def test_an_interrupted_sweep_resumes(farm, number):
 
 
 def sleeping():
-    return subprocess.run(["pgrep", "-fx", "sleep 9876"], capture_output=True, check=False).returncode == 0
+    return running("^sleep 9876$")
 
 
 def test_progress_shows_on_a_terminal(farm):

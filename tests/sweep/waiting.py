@@ -2,14 +2,6 @@
 
 import contextlib
 import sqlite3
-import time
-
-
-def wait_for(condition, seconds=90):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
 
 
 def saved(database):

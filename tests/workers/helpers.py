@@ -5,8 +5,6 @@ import select
 import subprocess
 import sys
 import textwrap
-import time
-from pathlib import Path
 
 
 def output(client, command, **options):
@@ -22,30 +20,6 @@ def output(client, command, **options):
 def python(script, *arguments, under=(), **options):
     command = [*under, sys.executable, "-c", textwrap.dedent(script), *map(str, arguments)]
     return subprocess.run(command, capture_output=True, text=True, timeout=120, check=False, **options)
-
-
-def eventually(condition):
-    deadline = time.monotonic() + 30
-    while not condition():
-        assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.01)
-
-
-def alive(pid):
-    try:
-        return Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[0] != "Z"
-    except FileNotFoundError, ProcessLookupError:
-        return False
-
-
-def status_of(pid):
-    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
-    return {name: value.strip() for name, _, value in (line.partition(":") for line in lines)}
-
-
-def running(marker):
-    """The processes with this text in their command line."""
-    return subprocess.run(["pgrep", "-f", marker], capture_output=True, check=False).stdout.split()
 
 
 def unique_sleep():

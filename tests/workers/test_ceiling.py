@@ -17,7 +17,8 @@ from cagework_core.values.run import Mode, RunRequest
 from tests.support import command
 from tests.support.builds import open_directory
 from tests.support.instance import up
-from tests.workers.helpers import eventually, output, python, running, status_of, unique_sleep
+from tests.support.processes import eventually, running, status_of
+from tests.workers.helpers import output, python, unique_sleep
 
 NOBODY = pwd.getpwnam("nobody")
 

@@ -14,7 +14,8 @@ import pytest
 from tests.seccomp.helpers import PODMAN
 from tests.support.command import CAGEWORK, cagework
 from tests.support.ordinary_user import UID, OrdinaryUser
-from tests.workers.helpers import eventually, read_until, running, snapshot, status_of, unique_sleep
+from tests.support.processes import eventually, running, status_of
+from tests.workers.helpers import read_until, snapshot, unique_sleep
 
 both_ways = pytest.mark.parametrize("isolate", [[], ["--isolate"]], ids=["plain", "isolated"])
 
@@ -190,7 +191,7 @@ def test_a_command_that_stops_is_a_stopped_job_of_the_callers_shell(isolate):
                 os.write(master, typed.encode())
                 read_until(master, wanted)
                 if wanted == "Stopped":  # That is said of `exec`. Until the command follows, it would read our keys.
-                    eventually(lambda: status_of(int(*running("^sh -c kill -TSTP 0")))["State"].startswith("T"))
+                    eventually(lambda: status_of(*running("^sh -c kill -TSTP 0"))["State"].startswith("T"))
             assert process.wait(60) == 3
         finally:
             process.kill()

@@ -11,7 +11,8 @@ import pytest
 
 from tests.support.apt import CHECKOUT
 from tests.support.command import CAGEWORK
-from tests.workers.helpers import eventually, read_until, snapshot
+from tests.support.processes import eventually
+from tests.workers.helpers import read_until, snapshot
 
 EXAMPLES = CHECKOUT / "examples/workers"
 SFTP_SERVER = "/usr/lib/openssh/sftp-server"

@@ -9,7 +9,8 @@ import pytest
 from cagework.workers import spawner
 from cagework_core.linux.libc import NUMBERS
 from policy_svc import api, cache
-from tests.workers.helpers import output, running, status_of, unique_sleep
+from tests.support.processes import running, status_of
+from tests.workers.helpers import output, unique_sleep
 
 
 def supervisors(client, times, **options):

@@ -13,7 +13,8 @@ import pytest
 import cagework
 from cagework_core.values.policy import Access, Grant
 from tests.support.instance import up
-from tests.workers.helpers import alive, eventually, output, python, read_until, running, status_of, unique_sleep
+from tests.support.processes import alive, eventually, running, status_of
+from tests.workers.helpers import output, python, read_until, unique_sleep
 
 both_ways = pytest.mark.parametrize("isolate", [False, True], ids=["plain", "isolated"])
 
@@ -183,7 +184,9 @@ def test_an_emptied_cage_sees_a_mount_from_its_last_workers_time(probe, trees):
         with cagework.connect() as client:
             options = {"resolved": client.resolve_profile(ro=["/opt"], programs=[probe, "/bin/cat"]), "isolate": True}
             reader, writer = os.pipe()
-            first = client.spawn(["/bin/cat", tree + "/file", "-"], fds={0: reader}, **options)
+            shown, output = os.pipe()
+            first = client.spawn(["/bin/cat", tree + "/file", "-"], fds={0: reader, 1: output}, **options)
+            assert os.read(shown, 2) == b"ro"
             time.sleep(0.2)
             subprocess.run(["mount", "-t", "tmpfs", "cover", tree], check=True)
             os.close(writer)

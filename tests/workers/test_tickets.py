@@ -12,8 +12,8 @@ import cagework
 from cagework.processes import ServiceProcess
 from cagework.workers.handover import fetch_ticket
 from cagework_core.values.worker import Confinement, Launch, Signalled, SignalRequest, SpawnEvent, SpawnRequest
-from tests.support.instance import children
-from tests.workers.helpers import alive, eventually, output, status_of
+from tests.support.processes import alive, children, eventually, status_of
+from tests.workers.helpers import output
 
 
 @contextlib.contextmanager

@@ -18,7 +18,8 @@ from cagework.workers import turns
 from cagework_core.rpc.turns import MOST_IDLE, MOST_TURNS
 from cagework_core.values.worker import Confinement, Launch, SpawnEvent, SpawnRequest
 from tests.support.instance import up
-from tests.workers.helpers import alive, eventually, python, running, unique_sleep
+from tests.support.processes import alive, eventually, running
+from tests.workers.helpers import python, unique_sleep
 
 
 class Conversation:

@@ -3,18 +3,14 @@
 import os
 import signal
 import socket
-import subprocess
 from concurrent.futures import ThreadPoolExecutor
 from errno import ENOENT, EPERM
 from pathlib import Path
 
 import pytest
 
-from tests.workers.helpers import alive, eventually, output, status_of
-
-
-def children(pid):
-    return set(map(int, subprocess.run(["pgrep", "-P", str(pid)], capture_output=True, check=False).stdout.split()))
+from tests.support.processes import alive, children, eventually, status_of
+from tests.workers.helpers import output
 
 
 def cages(client, **options):
@@ -46,7 +42,7 @@ def test_an_heir_waits_with_the_worker_and_does_not_stay_beside_it(client):
     worker = client.spawn(["sleep", "300"], isolate=True)
     supervisor = int(status_of(worker.pid)["PPid"])
     assert supervisor in supervisors
-    eventually(lambda: children(supervisor) == {worker.pid})
+    eventually(lambda: children(supervisor) == [worker.pid])
     worker.kill()
 
 
@@ -104,7 +100,7 @@ def test_an_heir_that_stays_is_out_of_the_workers_reach_and_holds_nothing_of_it(
             ((supervisor, worker),) = [
                 (cage, pid) for cage in supervisors for pid in children(cage) if handed in descriptors(pid)
             ]
-            (heir,) = children(supervisor) & heirs
+            (heir,) = heirs.intersection(children(supervisor))
             assert (alive(heir), heir == worker, int(status_of(heir)["CapPrm"], 16)) == (True, False, 0)
         finally:
             for pid in supervisors:
