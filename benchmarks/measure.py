@@ -20,14 +20,18 @@ class Figure(NamedTuple):
     at_least: float | None = None
 
     @property
+    def rounds(self) -> Sequence[float]:
+        """Each is set against its own peer, so that a drift of the machine cancels out."""
+        return [ours / peer for ours, peer in zip(self.ours, self.peer, strict=True)] if self.peer else self.ours
+
+    @property
     def value(self) -> float:
-        return statistics.median(self.ours) / (statistics.median(self.peer) if self.peer else 1)
+        return statistics.median(self.rounds)
 
     @property
     def spread(self) -> tuple[float, float]:
         """The quartiles of the rounds, or their range when they are too few for that."""
-        rounds = [ours / peer for ours, peer in zip(self.ours, self.peer, strict=False)] or list(self.ours)
-        if len(rounds) < 5:
+        if len(rounds := self.rounds) < 5:
             return min(rounds), max(rounds)
         low, _, high = statistics.quantiles(rounds)
         return low, high
