@@ -90,7 +90,7 @@ def test_a_lost_scheduler_leaves_no_recipe_unreported(farm, cluster):
         client.cluster.close()
         output, log = sweep.communicate()
     assert [recipe["verdict"] for recipe in json.loads(output)["recipes"]] == ["hermetic"] + ["no_evidence"] * 3
-    assert (sweep.returncode, saved(farm.database)) == (4, ["r0"], 90)
+    assert (sweep.returncode, saved(farm.database)) == (4, ["r0"])
     assert b"Traceback" not in log
 
 
