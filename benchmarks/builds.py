@@ -132,6 +132,6 @@ def _survey(client: Client, source: Path) -> Figure:
     def surveyed() -> float:
         return timed(lambda: client.survey([script], src=source, base="build-essential", output=quiet))
 
-    rounds = _between_bare(source, script, [surveyed, lambda: _bare(source, script, *tracer)], rounds=11)
+    rounds = _between_bare(source, script, [surveyed, lambda: _bare(source, script, *tracer)], rounds=21)
     ours, traced = ([spent - bare for spent, bare in pairs] for pairs in rounds)
     return Figure("libgpg-error's configure: time added by survey", ours, "s", "strace", traced, at_most=0.2)
