@@ -16,6 +16,7 @@ from cagework_core.values.evidence import CollectRequest, Evidence, Gap, OpenWat
 from cagework_core.values.operations import Counters, CountersRequest
 from tests.support.apt import once
 from tests.support.material import digest
+from tests.support.processes import status_of
 
 HERE = Path(__file__).parent
 NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
@@ -61,8 +62,7 @@ class Service(contextlib.AbstractContextManager):
         return check(health_pb2.HealthCheckRequest(service=service)).status == health_pb2.HealthCheckResponse.SERVING
 
     def status(self, field):
-        lines = Path(f"/proc/{self.process.pid}/status").read_text().splitlines()
-        return next(line.split()[1] for line in lines if line.startswith(f"{field}:"))
+        return status_of(self.process.pid)[field].split()[0]
 
     def peak_megabytes(self):
         return int(self.status("VmHWM")) * 1024 / 1e6

@@ -5,7 +5,7 @@ import time
 from pathlib import Path
 
 
-def eventually(condition, seconds=30):
+def eventually(condition, seconds=20):
     """The condition's first true value. The test fails if none comes."""
     deadline = time.monotonic() + seconds
     while not (value := condition()):
